@@ -1,0 +1,126 @@
+//! The controllers that a manager can run, each with its names, flags and start function. No I/O.
+
+use std::sync::Arc;
+
+use clap::{ArgMatches, Args, Command};
+use futures::{FutureExt, future::BoxFuture};
+
+use super::Context;
+
+/// Why a controller could not start. `?` converts any error or string to it.
+pub type StartError = Box<dyn std::error::Error + Send + Sync>;
+
+/// How a start function that did not fail ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    /// The controller runs, in the tasks that it gave to its [`Context`].
+    Started,
+    /// The controller has nothing to do here, for this reason. It is asked again in the next term
+    /// of leadership, or when it is turned off and on.
+    Skipped(String),
+}
+
+/// A start function that already holds its configuration.
+pub(super) type Starter =
+    Arc<dyn Fn(Context) -> BoxFuture<'static, Result<Outcome, StartError>> + Send + Sync>;
+
+type Configure = Arc<dyn Fn(&ArgMatches) -> Result<Starter, clap::Error> + Send + Sync>;
+
+/// One controller, as the registry knows it.
+#[derive(Clone)]
+pub struct Registration {
+    pub(super) name: &'static str,
+    about: &'static str,
+    aliases: Vec<&'static str>,
+    on_by_default: bool,
+    pub(super) add_flags: fn(Command) -> Command,
+    pub(super) configure: Configure,
+}
+
+impl Registration {
+    /// A controller that is on by default. `about` is its one line in `--help`.
+    ///
+    /// `C` is the controller's own configuration: its flags are added to `serve`. Use `()` for none.
+    ///
+    /// `start` is called each time that this replica begins to lead or the controller is turned
+    /// on, so it may run many times in one process. It hands its long-lived work to the
+    /// [`Context`] and returns. When it fails, the error is reported and it is called again after
+    /// a pause; the webhooks and the other controllers carry on.
+    pub fn new<C, F>(
+        name: &'static str,
+        about: &'static str,
+        start: impl Fn(Context, C) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        C: Args + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<Outcome, StartError>> + Send + 'static,
+    {
+        let start = Arc::new(start);
+        Self {
+            name,
+            about,
+            aliases: Vec::new(),
+            on_by_default: true,
+            add_flags: C::augment_args,
+            configure: Arc::new(move |matches| {
+                let (config, start) = (C::from_arg_matches(matches)?, start.clone());
+                Ok(Arc::new(move |context| {
+                    start(context, config.clone()).boxed()
+                }))
+            }),
+        }
+    }
+
+    /// Adds another name by which `--controllers` knows this controller.
+    #[must_use]
+    pub fn alias(mut self, alias: &'static str) -> Self {
+        self.aliases.push(alias);
+        self
+    }
+
+    /// Leaves the controller out of `*`, so that it runs only when it is named.
+    #[must_use]
+    pub fn off_by_default(mut self) -> Self {
+        self.on_by_default = false;
+        self
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+}
+
+/// Why a controller cannot be registered.
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum RegistryError {
+    /// A name or alias is taken.
+    #[error("the controller name {0:?} is already taken")]
+    RepeatedName(String),
+}
+
+/// The controllers that a manager can run, in the order in which it starts them.
+#[derive(Clone, Default)]
+pub struct Registry {
+    pub(super) controllers: Vec<Registration>,
+}
+
+impl Registry {
+    /// A registry with no controllers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a controller, unless one of its names or flags is taken.
+    pub fn register(&mut self, controller: Registration) -> Result<&mut Self, RegistryError> {
+        let taken = |name| {
+            self.controllers
+                .iter()
+                .any(|c| c.names().any(|n| n == name))
+        };
+        if let Some(name) = controller.names().find(|name| taken(*name)) {
+            return Err(RegistryError::RepeatedName(name.to_owned()));
+        }
+        self.controllers.push(controller);
+        Ok(self)
+    }
+}
