@@ -1,0 +1,1 @@
+//! The receive adapter: streams a subscription to its sink as CloudEvents.

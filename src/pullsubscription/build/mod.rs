@@ -1,0 +1,1 @@
+//! The names and manifests of a PullSubscription's children.
