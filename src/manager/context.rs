@@ -1,6 +1,6 @@
 //! What the manager gives to a controller's start function.
 
-use std::{any::TypeId, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, stream};
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Shared, client, events::Events, jitter, term::Term};
+use crate::telemetry::metrics::Metrics;
 
 /// One run of one controller, from its start until it is turned off or this replica stops leading.
 /// Clones are cheap.
@@ -96,21 +97,9 @@ impl Context {
         let _ = self.0.failures.try_send(cause);
     }
 
-    /// The controller's own metrics. `register` is called once for each type `M` in the life of
-    /// the process, and later runs get the same value, so counters survive a restart.
-    pub fn metrics<M: Send + Sync + 'static>(
-        &self,
-        register: impl FnOnce(&prometheus::Registry) -> prometheus::Result<M>,
-    ) -> prometheus::Result<Arc<M>> {
-        let shared = &self.0.shared;
-        let mut known = shared.controller_metrics.lock();
-        let earlier = known.get(&TypeId::of::<M>()).cloned();
-        if let Some(metrics) = earlier.and_then(|metrics| metrics.downcast().ok()) {
-            return Ok(metrics);
-        }
-        let metrics = Arc::new(register(&shared.prometheus)?);
-        known.insert(TypeId::of::<M>(), metrics.clone());
-        Ok(metrics)
+    /// The process's metrics. Asking for one again gives the same one, so counts outlive this run.
+    pub fn metrics(&self) -> &Metrics {
+        &self.0.shared.exported
     }
 
     /// Ticks after each random 1 to 2 times `--min-resync-period`, and never while that is 0.

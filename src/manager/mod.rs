@@ -33,8 +33,7 @@ struct Shared {
     options: watch::Receiver<Options>,
     bucket: client::Bucket,
     metrics: metrics::Metrics,
-    prometheus: prometheus::Registry,
-    controller_metrics: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+    exported: crate::telemetry::metrics::Metrics,
 }
 
 /// A random time from `base` to `1 + factor` times `base`.

@@ -6,6 +6,7 @@ use clap::{ArgMatches, Args, Command};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::Context;
+use crate::options::{Catalogue, Key, KnownController};
 
 /// Why a controller could not start. `?` converts any error or string to it.
 pub type StartError = Box<dyn std::error::Error + Send + Sync>;
@@ -31,7 +32,7 @@ type Configure = Arc<dyn Fn(&ArgMatches) -> Result<Starter, clap::Error> + Send 
 pub struct Registration {
     pub(super) name: &'static str,
     about: &'static str,
-    aliases: Vec<&'static str>,
+    aliases: Vec<String>,
     on_by_default: bool,
     pub(super) add_flags: fn(Command) -> Command,
     pub(super) configure: Configure,
@@ -74,7 +75,7 @@ impl Registration {
     /// Adds another name by which `--controllers` knows this controller.
     #[must_use]
     pub fn alias(mut self, alias: &'static str) -> Self {
-        self.aliases.push(alias);
+        self.aliases.push(alias.to_owned());
         self
     }
 
@@ -85,23 +86,26 @@ impl Registration {
         self
     }
 
-    fn names(&self) -> impl Iterator<Item = &'static str> {
-        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    fn flags(&self) -> Vec<String> {
+        let command = (self.add_flags)(Command::new(self.name));
+        let flags = command.get_arguments().filter_map(|arg| arg.get_long());
+        flags.map(str::to_owned).collect()
     }
 }
 
 /// Why a controller cannot be registered.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
-pub enum RegistryError {
-    /// A name or alias is taken.
-    #[error("the controller name {0:?} is already taken")]
-    RepeatedName(String),
+#[error("cannot register {controller}: {cause}")]
+pub struct RegistryError {
+    controller: &'static str,
+    cause: String,
 }
 
 /// The controllers that a manager can run, in the order in which it starts them.
 #[derive(Clone, Default)]
 pub struct Registry {
     pub(super) controllers: Vec<Registration>,
+    catalogue: Catalogue,
 }
 
 impl Registry {
@@ -112,15 +116,32 @@ impl Registry {
 
     /// Adds a controller, unless one of its names or flags is taken.
     pub fn register(&mut self, controller: Registration) -> Result<&mut Self, RegistryError> {
-        let taken = |name| {
-            self.controllers
-                .iter()
-                .any(|c| c.names().any(|n| n == name))
+        let refuse = |cause| RegistryError {
+            controller: controller.name,
+            cause,
         };
-        if let Some(name) = controller.names().find(|name| taken(*name)) {
-            return Err(RegistryError::RepeatedName(name.to_owned()));
+        let mut taken: Vec<_> = self
+            .controllers
+            .iter()
+            .flat_map(Registration::flags)
+            .collect();
+        taken.extend(Key::ALL.map(|key| key.name().to_owned()));
+        if let Some(flag) = controller.flags().iter().find(|flag| taken.contains(flag)) {
+            return Err(refuse(format!("the flag --{flag} is already taken")));
         }
+        let known = KnownController {
+            name: controller.name.to_owned(),
+            aliases: controller.aliases.clone(),
+            enabled_by_default: controller.on_by_default,
+            description: controller.about.to_owned(),
+        };
+        self.catalogue.add(known).map_err(refuse)?;
         self.controllers.push(controller);
         Ok(self)
+    }
+
+    /// The names of the controllers, against which options are checked.
+    pub fn catalogue(&self) -> Catalogue {
+        self.catalogue.clone()
     }
 }
