@@ -1,1 +1,101 @@
-//! The command line.
+//! The command line: parses the arguments, runs one command and gives its exit status.
+
+mod cluster;
+mod output;
+mod status;
+mod subresources;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::health::Kinds;
+use crate::manager::Registry;
+use crate::telemetry::logging::chain;
+use crate::tls;
+use output::{Exit, PLAIN, RED, paint};
+
+/// Guards and runs Pub/Sub workloads on Kubernetes
+#[derive(Parser)]
+#[command(
+    name = "tidegate",
+    version,
+    max_term_width = 110,
+    after_help = "Exit status: 0 fine, 1 refused or unhealthy, 2 could not tell."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the health and pods of a workload
+    #[command(after_help = examples(&[
+        "tidegate status pullsubscription/orders -n shop",
+        "tidegate status ksvc/fulfil --wait --timeout 10m",
+    ]))]
+    Status(status::StatusArgs),
+    /// List an owner's children by stamp, and prune the outdated ones
+    #[command(after_help = examples(&[
+        "tidegate subresources widget/blue -n shop",
+        "tidegate subresources widget/blue -n shop --prune --dry-run",
+    ]))]
+    Subresources(subresources::SubresourcesArgs),
+    /// Print shell completions
+    #[command(after_help = examples(&[
+        "source <(tidegate completions bash)",
+        "tidegate completions fish > ~/.config/fish/completions/tidegate.fish",
+    ]))]
+    Completions {
+        /// The shell to complete in
+        shell: Shell,
+    },
+}
+
+fn examples(commands: &[&str]) -> String {
+    format!("Examples:\n  {}", commands.join("\n  "))
+}
+
+/// Runs `tidegate` with these controllers and these workload kinds.
+///
+/// Each command builds the runtime that suits it, so call this from a plain `main`.
+pub fn main(registry: Registry, kinds: Kinds) -> ExitCode {
+    tls::install_crypto_provider();
+    run(registry, &kinds)
+        .unwrap_or_else(|error| {
+            let cause = paint(PLAIN, chain(error.as_ref()));
+            output::note(&format!("{} {cause}\n", paint(RED.bold(), "error:")));
+            Exit::CouldNotTell
+        })
+        .into()
+}
+
+fn run(_registry: Registry, kinds: &Kinds) -> anyhow::Result<Exit> {
+    let command = Cli::command();
+    let matches = command.clone().get_matches();
+    match Cli::from_arg_matches(&matches)?.command {
+        Command::Status(args) => block_on(status::run(&args, kinds)),
+        Command::Subresources(args) => block_on(subresources::run(&args)),
+        Command::Completions { shell } => completions(shell, command),
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime
+        .context("cannot start the runtime")?
+        .block_on(command)
+}
+
+fn completions(shell: Shell, mut command: clap::Command) -> anyhow::Result<Exit> {
+    // Into memory first, because the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "tidegate", &mut script);
+    output::print(&String::from_utf8(script)?)?;
+    Ok(Exit::Fine)
+}
