@@ -4,6 +4,7 @@
 //! wrong here panics with the cause, since the caller is a test or a benchmark.
 
 mod cluster;
+mod emulator;
 mod process;
 mod server;
 
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, NAMESPACE};
+pub use emulator::Emulator;
 pub use process::{Process, output};
 pub use server::{Server, http_client, metric};
 
