@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::{Context, StartError, backoff};
+use crate::telemetry::logging::chain;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
@@ -62,7 +63,7 @@ impl Context {
         };
         let retry = move |object: Arc<K>, error: &ReconcileError, failures: Arc<Failures>| {
             let (namespace, object) = (object.namespace(), object.name_any());
-            let error = error as &dyn Error;
+            let error = chain(error);
             tracing::warn!(
                 controller = name,
                 namespace,
@@ -90,7 +91,7 @@ impl Context {
                         .remove(&(gone.namespace.clone(), gone.name.clone()));
                 }
                 Err(error) => {
-                    let error = &error as &dyn Error;
+                    let error = chain(&error);
                     tracing::warn!(controller = name, error, "cannot watch");
                 }
             }

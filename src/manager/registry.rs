@@ -21,9 +21,15 @@ pub enum Outcome {
     Skipped(String),
 }
 
-/// A start function that already holds its configuration.
-pub(super) type Starter =
+type Starter =
     Arc<dyn Fn(Context) -> BoxFuture<'static, Result<Outcome, StartError>> + Send + Sync>;
+
+/// A controller whose start function already holds its configuration.
+#[derive(Clone)]
+pub(super) struct Configured {
+    pub name: &'static str,
+    pub start: Starter,
+}
 
 type Configure = Arc<dyn Fn(&ArgMatches) -> Result<Starter, clap::Error> + Send + Sync>;
 
@@ -35,7 +41,7 @@ pub struct Registration {
     aliases: Vec<String>,
     on_by_default: bool,
     pub(super) add_flags: fn(Command) -> Command,
-    pub(super) configure: Configure,
+    configure: Configure,
 }
 
 impl Registration {
@@ -84,6 +90,13 @@ impl Registration {
     pub fn off_by_default(mut self) -> Self {
         self.on_by_default = false;
         self
+    }
+
+    pub(super) fn configure(&self, matches: &ArgMatches) -> Result<Configured, clap::Error> {
+        Ok(Configured {
+            name: self.name,
+            start: (self.configure)(matches)?,
+        })
     }
 
     fn flags(&self) -> Vec<String> {

@@ -65,3 +65,33 @@ impl Term {
         self.0.over.run_until_cancelled(fenced).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn work_takes_no_step_after_a_deadline_that_no_timer_has_noticed() {
+        let term = Term::default();
+        let run = term.child();
+        let mut steps = 0;
+        let work = async {
+            steps += 1;
+            term.extend(Instant::now());
+            tokio::task::yield_now().await;
+            steps += 1;
+        };
+        assert_eq!(run.run(work).await, None);
+        assert_eq!(steps, 1);
+    }
+
+    #[test]
+    fn a_late_renewal_does_not_revive_a_term() {
+        let term = Term::default();
+        term.extend(Instant::now());
+        term.extend(Instant::now() + Duration::from_secs(3600));
+        assert!(!term.holds());
+    }
+}
