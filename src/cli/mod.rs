@@ -1,6 +1,7 @@
 //! The command line: parses the arguments, runs one command and gives its exit status.
 
 mod cluster;
+mod controllers;
 mod output;
 mod status;
 mod subresources;
@@ -44,6 +45,12 @@ enum Command {
         "tidegate subresources widget/blue -n shop --prune --dry-run",
     ]))]
     Subresources(subresources::SubresourcesArgs),
+    /// List the controllers, aliases and defaults of a controller manager
+    #[command(after_help = examples(&[
+        "tidegate controllers",
+        "tidegate controllers --manager kube-controller-manager-1.32 -o json",
+    ]))]
+    Controllers(controllers::ControllersArgs),
     /// Print shell completions
     #[command(after_help = examples(&[
         "source <(tidegate completions bash)",
@@ -73,12 +80,13 @@ pub fn main(registry: Registry, kinds: Kinds) -> ExitCode {
         .into()
 }
 
-fn run(_registry: Registry, kinds: &Kinds) -> anyhow::Result<Exit> {
+fn run(registry: Registry, kinds: &Kinds) -> anyhow::Result<Exit> {
     let command = Cli::command();
     let matches = command.clone().get_matches();
     match Cli::from_arg_matches(&matches)?.command {
         Command::Status(args) => block_on(status::run(&args, kinds)),
         Command::Subresources(args) => block_on(subresources::run(&args)),
+        Command::Controllers(args) => controllers::run(&args, &registry),
         Command::Completions { shell } => completions(shell, command),
     }
 }

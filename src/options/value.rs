@@ -54,7 +54,12 @@ fn is_dns_label(text: &str) -> bool {
 
 /// Go's `time.ParseDuration`. A negative duration is valid, and acts as zero.
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = duration::parse(text).map_err(|error| error.to_string())?;
+    let parsed = duration::parse(text).map_err(|error| {
+        // The message quotes its input in full.
+        error
+            .to_string()
+            .replacen(&format!("{text:?}"), &quoted(text), 1)
+    })?;
     Ok(duration::to_std(parsed).unwrap_or_default())
 }
 
