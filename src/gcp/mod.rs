@@ -1,8 +1,11 @@
 //! Google Cloud's APIs, with no knowledge of Tidegate's rules.
 
+pub mod admin;
 mod connection;
 mod credentials;
+pub mod iam;
 mod metadata;
+pub mod subscriptions;
 
 pub use connection::{Connection, IAM_EMULATOR_HOST, PUBSUB_EMULATOR_HOST};
 pub use metadata::{MetadataError, metadata_project};

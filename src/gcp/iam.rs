@@ -1,0 +1,1 @@
+//! Who may act as a Google service account through Workload Identity.

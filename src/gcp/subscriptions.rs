@@ -1,0 +1,1 @@
+//! Pub/Sub's admin calls, kept inside its quota.
