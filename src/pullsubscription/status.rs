@@ -1,5 +1,7 @@
 //! The status. Doc comments here are what `kubectl explain` shows.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,27 @@ pub struct PullSubscriptionStatus {
     /// The ID of the subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscription_id: Option<String>,
+    /// What the spec asked of the subscription when it was last reconciled, by setting.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub subscription_settings: BTreeMap<String, String>,
+    /// Settings that were made by hand. Each stays until its field in the spec is edited.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_settings: Vec<String>,
+    /// The Workload Identity grant that the adapter relies on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload_identity: Option<WorkloadIdentityBinding>,
+}
+
+/// A grant of roles/iam.workloadIdentityUser.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadIdentityBinding {
+    /// The Google service account whose policy holds the grant.
+    pub google_service_account: String,
+    /// The Kubernetes ServiceAccount, as an IAM member.
+    pub member: String,
+    /// Whether Tidegate made the grant, and so revokes it with its last user.
+    pub granted: bool,
 }
 
 /// One aspect of the object's state.
