@@ -1,1 +1,118 @@
 //! What Google's admin calls share: a pace, a deadline, and errors that say who was refused what.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use google_cloud_gax::error::Error;
+use google_cloud_gax::error::rpc::Code;
+use google_cloud_gax::options::RequestOptionsBuilder;
+use google_cloud_gax::retry_policy::NeverRetry;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+
+use super::Connection;
+use crate::telemetry::logging::chain;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// A call that failed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {resource} with {caller}: {cause}")]
+pub struct CallError {
+    action: &'static str,
+    resource: String,
+    caller: Arc<str>,
+    cause: String,
+    code: Option<Code>,
+}
+
+impl CallError {
+    /// Whether Google answered with `code`.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == Some(code)
+    }
+
+    /// Whether the call had no effect, and will have none until somebody changes something.
+    pub fn is_refusal(&self) -> bool {
+        [
+            Code::PermissionDenied,
+            Code::InvalidArgument,
+            Code::FailedPrecondition,
+            Code::NotFound,
+        ]
+        .into_iter()
+        .any(|code| self.is(code))
+    }
+}
+
+/// Spaces out the calls that share one quota.
+pub(super) struct Pacer {
+    limiter: Option<DefaultDirectRateLimiter>,
+    caller: Arc<str>,
+}
+
+impl Pacer {
+    /// An emulator has no quota, so it gets no limit.
+    pub fn new(connection: &Connection, per_second: NonZeroU32) -> Self {
+        let limited = connection.emulator_host().is_none();
+        Self {
+            limiter: limited.then(|| RateLimiter::direct(Quota::per_second(per_second))),
+            caller: caller(connection).into(),
+        }
+    }
+
+    /// Sends `request` in its turn, once: a retry inside the client would escape the limit.
+    pub async fn call<R: RequestOptionsBuilder, T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        action: &'static str,
+        resource: &str,
+        request: R,
+        send: impl FnOnce(R) -> F,
+    ) -> Result<T, CallError> {
+        if let Some(limiter) = &self.limiter {
+            limiter.until_ready().await;
+        }
+        // The client's own timeout leaves out the wait for a token.
+        let answer = tokio::time::timeout(DEADLINE, send(request.with_retry_policy(NeverRetry)));
+        let (code, cause) = match answer.await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => match error.status() {
+                Some(status) => (
+                    Some(status.code),
+                    format!("{}: {}", status.code, status.message),
+                ),
+                None => (None, chain(&error)),
+            },
+            Err(_) => (None, format!("no answer in {DEADLINE:?}")),
+        };
+        Err(CallError {
+            action,
+            resource: resource.to_owned(),
+            caller: self.caller.clone(),
+            cause,
+            code,
+        })
+    }
+}
+
+/// Turns NOT_FOUND into `None`.
+pub(super) fn found<T>(answer: Result<T, CallError>) -> Result<Option<T>, CallError> {
+    match answer {
+        Err(error) if error.is(Code::NotFound) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+/// Whose credentials sign the calls, in words.
+fn caller(connection: &Connection) -> String {
+    if let Some(host) = connection.emulator_host() {
+        return format!("Tidegate's own credentials (none, for the emulator at {host})");
+    }
+    let Ok(path) = std::env::var("GOOGLE_APPLICATION_CREDENTIALS") else {
+        return "Tidegate's own credentials (the Google identity of its pod)".to_owned();
+    };
+    let key = std::fs::read(&path).unwrap_or_default();
+    let key: serde_json::Value = serde_json::from_slice(&key).unwrap_or_default();
+    let who = key["client_email"].as_str().unwrap_or(&path);
+    format!("Tidegate's own credentials (the key {who})")
+}
