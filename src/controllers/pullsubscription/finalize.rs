@@ -1,0 +1,104 @@
+//! Deletion. It needs no valid spec, class, Secret, topic or KEDA, and never waits for children.
+
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+
+use super::identity;
+use super::pass::{Pass, Stop};
+use super::status::Finding;
+use crate::manager::EventType;
+use crate::pullsubscription::build::names::{Origin, owns_subscription};
+use crate::pullsubscription::build::subscription;
+use crate::pullsubscription::{DeletionPolicy, RESOURCE, given};
+
+impl Pass<'_> {
+    pub(super) async fn finalize(mut self) -> Result<Action, Stop> {
+        if !self.object.has_finalizer() {
+            return Ok(Action::await_change());
+        }
+        let note = match self.clean_up().await {
+            Ok(note) => note,
+            Err(stop) => return self.report(Err(stop)).await,
+        };
+        let others: Vec<_> = self
+            .object
+            .finalizers()
+            .iter()
+            .filter(|it| *it != RESOURCE)
+            .cloned()
+            .collect();
+        let written = self.run.set_finalizers(self.object, &others).await;
+        self.run
+            .wrote(self.object, "FinalizerUpdateFailed", written)
+            .await?;
+        tracing::info!(
+            namespace = self.namespace,
+            object = self.object.name_any(),
+            "finalized: {note}"
+        );
+        self.event(
+            EventType::Normal,
+            "FinalizerUpdate",
+            &format!("finalized: {note}"),
+        )
+        .await;
+        Ok(Action::await_change())
+    }
+
+    /// Returns what became of the subscription.
+    async fn clean_up(&mut self) -> Result<String, Stop> {
+        match self.release_grant().await {
+            Err(Stop::Failed(why)) => return Err(self.wait(identity::DELETE_FAILED, why)),
+            released => released?,
+        }
+        self.delete_subscription().await.map_err(|why| {
+            let way_out =
+                "To finish without deleting the subscription, set spec.deletionPolicy to Retain";
+            self.wait("SubscriptionDeleteFailed", format!("{why}. {way_out}"))
+        })
+    }
+
+    fn wait(&mut self, reason: &str, why: String) -> Stop {
+        self.overriding = Some(Finding::failed(
+            reason,
+            format!("deletion is waiting: {why}"),
+        ));
+        Stop::Failed(why)
+    }
+
+    async fn delete_subscription(&self) -> Result<String, String> {
+        let (owner, spec) = (&self.object.metadata, &self.object.spec);
+        let recorded = given(&self.status.subscription_id);
+        if DeletionPolicy::of(spec) == DeletionPolicy::Retain
+            || given(&spec.subscription).is_some()
+            || recorded.is_some_and(|id| !owns_subscription(owner, id))
+        {
+            return Ok("the subscription is kept".to_owned());
+        }
+        // Without a record there may still be a subscription, from a pass that was cut short. But
+        // there is none where the controller cannot, or may not, make one.
+        let nothing = || Ok("there was no subscription".to_owned());
+        let project = match (self.resolve_project().await, recorded) {
+            (project, Some(_)) => project?,
+            (Ok(project), None) if self.run.allowed_projects.allows(self.namespace, &project) => {
+                project
+            }
+            (_, None) => return nothing(),
+        };
+        let ids = match recorded {
+            Some(id) => vec![id.to_owned()],
+            None => Origin::ALL
+                .map(|origin| origin.subscription_id(owner))
+                .into(),
+        };
+        for name in ids.iter().map(|id| subscription::name(&project, id)) {
+            match self.run.subscriptions.delete(&name).await {
+                Ok(true) => return Ok(format!("{name} is deleted")),
+                Ok(false) => {}
+                Err(error) if recorded.is_none() && error.is_refusal() => break,
+                Err(error) => return Err(error.to_string()),
+            }
+        }
+        nothing()
+    }
+}
