@@ -1,36 +1,47 @@
 //! Google's Pub/Sub emulator, driven over REST. Names are full: `projects/P/topics/T`.
 
 use std::net::SocketAddr;
+use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
-use crate::{Process, address, eventually, http_client};
+use crate::{Process, address, checkout, eventually, http_client};
 
 /// A running emulator. Dropping it kills it.
 pub struct Emulator {
     address: SocketAddr,
     client: reqwest::Client,
     _process: Process,
+    _hosts: NamedTempFile,
 }
 
 impl Emulator {
     /// Starts one, and waits until it answers.
     pub async fn start() -> Self {
         let address = address();
-        let mut process = Process::testbed(["emulator", &address.to_string()]);
-        let client = http_client();
+        // Its REST front calls its own gRPC server at `localhost`, whatever address that has.
+        let hosts = NamedTempFile::new().expect("a hosts file");
+        std::fs::write(&hosts, format!("{} localhost\n", address.ip())).expect("room for it");
+        let resolver = format!("-Djdk.net.hosts.file={}", hosts.path().display());
+        let mut process = Process::spawn(
+            Command::new(checkout("scripts/testbed"))
+                .args(["emulator", &address.to_string()])
+                .env("JAVA_TOOL_OPTIONS", resolver),
+        );
         eventually("the Pub/Sub emulator", async || {
             assert!(process.status().is_none(), "{}", process.log());
-            client.get(format!("http://{address}/")).send().await
+            http_client().get(format!("http://{address}/")).send().await
         })
         .await;
         Self {
             address,
-            client,
+            client: http_client(),
             _process: process,
+            _hosts: hosts,
         }
     }
 
@@ -97,7 +108,11 @@ impl Emulator {
         body: Value,
     ) -> Result<Value, (StatusCode, String)> {
         let url = format!("http://{}/v1/{path}", self.address);
-        let mut request = self.client.request(method, url);
+        // A pooled connection would die with its runtime, and tests that share an emulator have one each.
+        let mut request = self
+            .client
+            .request(method, url)
+            .header("connection", "close");
         if !body.is_null() {
             request = request.json(&body);
         }
