@@ -2,14 +2,14 @@
 
 use std::iter;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_saphyr::granit_parser::{self, Parser};
 
-use super::Manifest;
-use super::yaml::{Documents, SyntaxError};
+use super::builder::{Documents, Step, Steps, SyntaxError};
+use super::{Manifest, json};
 
 pub fn read(text: &str) -> impl Iterator<Item = Result<Manifest<'_>, SyntaxError>> {
-    let mut documents = pieces(text).flat_map(|(piece, lines)| Documents::new(piece, lines));
+    let mut documents = pieces(text).flatten();
     let mut pending = Vec::new();
     iter::from_fn(move || {
         loop {
@@ -26,27 +26,32 @@ pub fn read(text: &str) -> impl Iterator<Item = Result<Manifest<'_>, SyntaxError
     })
 }
 
-/// Each leading JSON value and then the rest, with the number of lines before it.
-///
-/// JSON is YAML, but for `jq` and the like writing values with no `---` between them.
-fn pieces(mut text: &str) -> impl Iterator<Item = (&str, usize)> {
+/// Each leading JSON value, and then the rest as YAML, which is how kubectl reads a stream.
+fn pieces(mut text: &str) -> impl Iterator<Item = Documents<'_>> {
     let mut lines = 0;
     iter::from_fn(move || {
-        if text.is_empty() {
-            return None;
-        }
-        let piece;
-        (piece, text) = text.split_at(leading_json(text).unwrap_or(text.len()));
-        let before = lines;
-        lines += piece.bytes().filter(|&byte| byte == b'\n').count();
-        Some((piece, before))
+        let (length, steps): (_, Steps) = match json::leading_value(text) {
+            Some(length) => (length, Box::new(json::steps(&text[..length]))),
+            None if text.trim().is_empty() => return None,
+            None => (text.len(), Box::new(yaml_steps(text))),
+        };
+        let documents = Documents::new(steps, length, lines);
+        lines += text[..length].matches('\n').count();
+        text = &text[length..];
+        Some(documents)
     })
 }
 
-fn leading_json(text: &str) -> Option<usize> {
-    text.trim_start().strip_prefix(['{', '['])?;
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    values.next()?.ok().map(|_| values.byte_offset())
+fn yaml_steps(text: &str) -> impl Iterator<Item = Step<'_>> {
+    let options = granit_parser::options! { emit_comments: false };
+    Parser::new_from_str_with_options(text, options).map(|parsed| match parsed {
+        Ok((event, span)) => (span.start.line(), Ok(event)),
+        Err(error) => {
+            let column = error.marker().col() + 1;
+            let message = format!("bad syntax at column {column}: {}", error.info());
+            (error.marker().line(), Err(message))
+        }
+    })
 }
 
 /// The items of a `List`, of a typed list such as `ConfigMapList`, or of a bare array.

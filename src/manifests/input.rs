@@ -113,7 +113,8 @@ impl Source {
                 message: format!("this is not {}; save the file as UTF-8", encoding.name()),
             });
         }
-        let text = text.into_owned();
+        // Files that were joined with `cat` bring their byte-order marks along.
+        let text = text.replace("\n\u{feff}", "\n");
         Ok(Self { name, text })
     }
 

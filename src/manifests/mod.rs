@@ -3,11 +3,12 @@
 //! [`inputs`] names the files, [`Input::read`] loads one, and [`Source::manifests`] walks its
 //! documents one at a time. [`objects`] does all three for a caller that wants only the values.
 
+mod builder;
 mod documents;
 mod input;
+mod json;
 mod outline;
 mod scalar;
-mod yaml;
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Builds JSON values and their outlines from the YAML parser's events.
+//! Builds JSON values and their outlines from a parser's events.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{Event, ScalarStyle, Tag};
 
 use super::{Manifest, Outline, scalar};
 
@@ -17,6 +17,10 @@ const FREE_COPIES: usize = 16 << 20;
 const COPIES_PER_BYTE: usize = 64;
 /// What a value costs to copy, beside its text.
 const NODE_WEIGHT: usize = 32;
+
+/// An event or a syntax error, with its line.
+pub type Step<'a> = (usize, Result<Event<'a>, String>);
+pub type Steps<'a> = Box<dyn Iterator<Item = Step<'a>> + 'a>;
 
 #[derive(Debug)]
 pub struct SyntaxError {
@@ -32,9 +36,9 @@ struct Node<'a> {
     height: usize,
 }
 
-/// The documents of a YAML stream, up to its first error.
+/// The documents of a stream of events, up to its first error.
 pub struct Documents<'a> {
-    parser: Parser<'a, StrInput<'a>>,
+    steps: Steps<'a>,
     lines_before: usize,
     /// The line of the latest event.
     line: usize,
@@ -60,14 +64,13 @@ impl<'a> Iterator for Documents<'a> {
 }
 
 impl<'a> Documents<'a> {
-    pub fn new(text: &'a str, lines_before: usize) -> Self {
-        let options = granit_parser::options! { emit_comments: false };
+    pub fn new(steps: Steps<'a>, text_length: usize, lines_before: usize) -> Self {
         Self {
-            parser: Parser::new_from_str_with_options(text, options),
+            steps,
             lines_before,
             line: lines_before + 1,
             anchors: HashMap::new(),
-            copy_budget: FREE_COPIES + COPIES_PER_BYTE * text.len(),
+            copy_budget: FREE_COPIES + COPIES_PER_BYTE * text_length,
             failed: false,
         }
     }
@@ -90,18 +93,11 @@ impl<'a> Documents<'a> {
     }
 
     fn event(&mut self) -> Result<Event<'a>, String> {
-        match self.parser.next_event() {
-            None => Ok(Event::StreamEnd),
-            Some(Ok((event, span))) => {
-                self.line = self.lines_before + span.start.line();
-                Ok(event)
-            }
-            Some(Err(error)) => {
-                self.line = self.lines_before + error.marker().line();
-                let column = error.marker().col() + 1;
-                Err(format!("bad syntax at column {column}: {}", error.info()))
-            }
-        }
+        let Some((line, event)) = self.steps.next() else {
+            return Ok(Event::StreamEnd);
+        };
+        self.line = self.lines_before + line;
+        event
     }
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Node<'a>, String> {
