@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use tidegate::{cli, health, manager};
+use tidegate::{cli, controllers, health};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    cli::main(manager::Registry::new(), health::Kinds::builtin())
+    cli::main(controllers::registry(), health::Kinds::builtin())
 }

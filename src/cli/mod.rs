@@ -16,7 +16,7 @@ use crate::health::Kinds;
 use crate::manager::Registry;
 use crate::telemetry::logging::chain;
 use crate::tls;
-use output::{Exit, PLAIN, RED, paint};
+use output::Exit;
 
 /// Guards and runs Pub/Sub workloads on Kubernetes
 #[derive(Parser)]
@@ -73,8 +73,7 @@ pub fn main(registry: Registry, kinds: Kinds) -> ExitCode {
     tls::install_crypto_provider();
     run(registry, &kinds)
         .unwrap_or_else(|error| {
-            let cause = paint(PLAIN, chain(error.as_ref()));
-            output::note(&format!("{} {cause}\n", paint(RED.bold(), "error:")));
+            output::note(&output::error_line(chain(error.as_ref())));
             Exit::CouldNotTell
         })
         .into()

@@ -85,6 +85,10 @@ pub fn note(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
+pub fn error_line(cause: impl Display) -> String {
+    format!("{} {}\n", paint(RED.bold(), "error:"), paint(PLAIN, cause))
+}
+
 /// `text` in `style`, on one line. Control characters are spelled out, so that text from a file or
 /// a cluster cannot steer the terminal or forge a line.
 pub fn paint(style: Style, text: impl Display) -> String {

@@ -61,6 +61,17 @@ pub struct Target {
     pub(super) name: String,
 }
 
+impl Target {
+    /// The named object, to be judged by `workload`.
+    pub fn new(workload: impl Workload + 'static, namespace: &str, name: &str) -> Self {
+        Self {
+            workload: Arc::new(workload),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+}
+
 impl Kinds {
     /// Knative Service, Deployment and PullSubscription.
     pub fn builtin() -> Self {

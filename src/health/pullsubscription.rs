@@ -1,15 +1,20 @@
 //! The health of a PullSubscription, as the chain that a message passes along.
 
-use kube::core::{ApiResource, GroupVersionKind};
+use kube::core::{ApiResource, GroupVersionKind, ObjectMeta};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Health::{Degraded, Healthy, Progressing, Unknown};
 use super::deployment::Deployment;
 use super::view::text;
 use super::{Condition, Part, Pod, Report, Unreadable, View, Workload, catching_up};
-use crate::labels::CONTROLLER;
 use crate::pullsubscription::PullSubscription;
 use crate::pullsubscription::annotations::{CLASS, KEDA_CLASS};
+use crate::pullsubscription::build::KEDA_API_VERSION;
+use crate::pullsubscription::build::names::Origin;
+
+/// Ready is False for this reason while any adapter starts, so the adapter itself decides.
+const ADAPTER_STARTING: &str = "MinimumReplicasUnavailable";
 
 pub struct Chain;
 
@@ -51,20 +56,44 @@ impl Workload for Chain {
         // A status of another generation, good or bad, does not decide.
         Ok(match unmanaged.or_else(|| catching_up(object)) {
             Some(report) => Report { parts, ..report },
-            None => Condition::judge(object, "Ready").no_better_than(parts),
+            None => ready(object).no_better_than(parts),
         })
     }
 }
 
+fn ready(object: &Value) -> Report {
+    let mut ready = Condition::judge(object, "Ready");
+    if ready.reason == ADAPTER_STARTING {
+        ready.health = Progressing;
+    }
+    ready
+}
+
+/// The object's labels gave the child its name, and may have changed since.
 fn child<'a>(
     object: &Value,
     resource: &ApiResource,
     view: &View<'a>,
 ) -> Result<Option<&'a Value>, Unreadable> {
-    let selector = format!("{CONTROLLER}={}", text(object, "/metadata/uid"));
-    Ok(view
-        .list(resource, text(object, "/metadata/namespace"), &selector)?
-        .first())
+    let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+    let get = |origin: Origin| {
+        view.get(
+            resource,
+            text(object, "/metadata/namespace"),
+            &origin.workload(&metadata),
+        )
+    };
+    let mut origins = std::iter::once(Origin::of(&metadata)).chain(Origin::ALL);
+    origins
+        .find_map(|origin| get(origin).transpose())
+        .transpose()
+}
+
+fn name_of<'a>(found: &Result<Option<&'a Value>, Unreadable>) -> &'a str {
+    match found {
+        Ok(Some(child)) => text(child, "/metadata/name"),
+        _ => "",
+    }
 }
 
 fn subscription(object: &Value) -> Part {
@@ -74,12 +103,7 @@ fn subscription(object: &Value) -> Part {
 
 fn adapter(object: &Value, view: &View) -> Part {
     let found = child(object, &Deployment.resource(), view);
-    let name = found
-        .as_ref()
-        .ok()
-        .copied()
-        .flatten()
-        .map_or("", |child| text(child, "/metadata/name"));
+    let name = name_of(&found);
     let report = found.and_then(|found| match found {
         Some(deployment) => Deployment.health(deployment, view),
         None => Ok(Progressing.because("AdapterMissing", "its Deployment does not exist")),
@@ -94,23 +118,20 @@ fn adapter(object: &Value, view: &View) -> Part {
 }
 
 fn scaled_object(object: &Value, view: &View) -> Part {
-    let gvk = GroupVersionKind::gvk("keda.sh", "v1alpha1", "ScaledObject");
+    let (group, version) = KEDA_API_VERSION.split_once('/').unwrap_or_default();
+    let gvk = GroupVersionKind::gvk(group, version, "ScaledObject");
     let found = child(object, &ApiResource::from_gvk(&gvk), view);
-    let name = found
-        .as_ref()
-        .ok()
-        .copied()
-        .flatten()
-        .map_or("", |child| text(child, "/metadata/name"));
+    let name = name_of(&found);
     let report = match found {
         Ok(Some(scaled_object)) => scaling(scaled_object),
-        Ok(None) => Progressing.because(
-            "ScaledObjectMissing",
-            "it does not exist; is KEDA installed?",
-        ),
+        Ok(None) => Progressing.because("ScaledObjectMissing", "it does not exist"),
         Err(error) => error.into(),
     };
-    report.into_part("scaledobject", name)
+    // The controller knows more causes than KEDA's conditions show, and their cures.
+    let failure = Condition::of(object, "ScaledObjectReady").filter(|it| it.is_false());
+    failure
+        .map_or(report, |failure| failure.report(Degraded))
+        .into_part("scaledobject", name)
 }
 
 fn scaling(scaled_object: &Value) -> Report {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures::stream::{self, AbortHandle, BoxStream, SelectAll};
 use futures::{Stream, StreamExt, future};
-use k8s_openapi::jiff::Timestamp;
 use kube::api::{DynamicObject, ListParams};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
@@ -83,12 +82,7 @@ impl Follower {
                     handle
                 });
             }
-            let patience = status.expires.map_or(Duration::MAX, |moment| {
-                Timestamp::now()
-                    .duration_until(moment)
-                    .try_into()
-                    .unwrap_or_default()
-            });
+            let patience = status.time_left().unwrap_or(Duration::MAX);
             if let Ok(update) = tokio::time::timeout(patience, self.updates.next()).await {
                 self.answers.extend(update);
             }

@@ -1,6 +1,7 @@
 //! The verdicts that health rules give.
 
 use std::fmt;
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
@@ -107,7 +108,14 @@ pub struct Status {
     pub report: Report,
     /// Its pods, by name; `None` when they could not be read.
     pub pods: Option<Vec<Pod>>,
-    /// When the verdict may change though no object does.
     #[serde(skip)]
-    pub expires: Option<Timestamp>,
+    pub(super) expires: Option<Timestamp>,
+}
+
+impl Status {
+    /// How long until a deadline may change the verdict, though no object changes.
+    pub fn time_left(&self) -> Option<Duration> {
+        let left = Timestamp::now().duration_until(self.expires?);
+        Some(left.try_into().unwrap_or_default())
+    }
 }

@@ -1,0 +1,8 @@
+//! The command line, run as a program, and the two controllers that share its rules.
+
+mod fixtures;
+mod knative;
+mod manifests;
+mod program;
+mod status;
+mod subresources;
