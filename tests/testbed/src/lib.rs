@@ -7,6 +7,7 @@ mod cluster;
 mod emulator;
 mod process;
 mod server;
+pub mod world;
 
 use std::fmt::Debug;
 use std::net::{Ipv4Addr, SocketAddr};
