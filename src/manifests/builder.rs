@@ -5,18 +5,18 @@ use std::collections::HashMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ScalarStyle, Tag};
 
-use super::{Manifest, Outline, scalar};
+use super::node::Node;
+use super::{Manifest, scalar};
 
 /// Below what `serde_json` reads back, and far above any real object.
 const MAX_DEPTH: usize = 100;
 /// Anchors and aliases may copy this many bytes, and `COPIES_PER_BYTE` for each byte of text.
 const FREE_COPIES: usize = 16 << 20;
 const COPIES_PER_BYTE: usize = 64;
-/// What a value costs to copy, beside its text.
-const NODE_WEIGHT: usize = 32;
+const ITEMS: &str = "items";
 
 /// An event or a syntax error, with its line.
 pub type Step<'a> = (usize, Result<Event<'a>, String>);
@@ -28,15 +28,23 @@ pub struct SyntaxError {
     pub message: String,
 }
 
-#[derive(Clone)]
-struct Node<'a> {
-    value: Value,
-    outline: Outline<'a>,
-    weight: usize,
-    height: usize,
+#[derive(PartialEq)]
+enum Reached {
+    End,
+    Sequence,
+}
+
+/// A top-level mapping that has been read up to some point in its `items`.
+struct OpenList<'a> {
+    list: Node<'a>,
+    /// The items that cannot stand alone, and wait for the list to give them a kind.
+    waiting: Node<'a>,
 }
 
 /// The documents of a stream of events, up to its first error.
+///
+/// Whole objects in a document's `items` come out one by one before it, so that a `List` of any
+/// length takes little memory. kubectl too knows a list by that key, and writes its kind last.
 pub struct Documents<'a> {
     steps: Steps<'a>,
     lines_before: usize,
@@ -44,6 +52,7 @@ pub struct Documents<'a> {
     line: usize,
     anchors: HashMap<usize, Node<'a>>,
     copy_budget: usize,
+    open: Option<OpenList<'a>>,
     failed: bool,
 }
 
@@ -71,25 +80,52 @@ impl<'a> Documents<'a> {
             line: lines_before + 1,
             anchors: HashMap::new(),
             copy_budget: FREE_COPIES + COPIES_PER_BYTE * text_length,
+            open: None,
             failed: false,
         }
     }
 
     fn document(&mut self) -> Result<Option<Manifest<'a>>, String> {
-        self.anchors.clear();
         loop {
-            match self.event()? {
-                Event::StreamEnd => return Ok(None),
-                Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd => {}
-                event => {
-                    let Node { value, outline, .. } = self.node(event, 0)?;
-                    return Ok(Some(Manifest {
-                        object: value,
-                        outline,
-                    }));
+            let mut root = match self.open.take() {
+                Some(mut open) => {
+                    if let Some(item) = self.whole_item(&mut open.waiting)? {
+                        self.open = Some(open);
+                        return Ok(Some(item.into()));
+                    }
+                    open.list.insert(ITEMS.into(), open.waiting);
+                    open.list
                 }
+                None => match self.event()? {
+                    Event::StreamEnd => return Ok(None),
+                    Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd => {
+                        self.anchors.clear();
+                        continue;
+                    }
+                    Event::MappingStart(..) => Node::mapping(self.line),
+                    event => return Ok(Some(self.node(event, 0)?.into())),
+                },
+            };
+            if self.entries(&mut root, 0, Some(ITEMS))? == Reached::End {
+                return Ok(Some(root.into()));
             }
+            let waiting = Node::sequence(self.line);
+            self.open = Some(OpenList {
+                list: root,
+                waiting,
+            });
         }
+    }
+
+    /// The next item that says what it is, if the list has one more. Others join `waiting`.
+    fn whole_item(&mut self, waiting: &mut Node<'a>) -> Result<Option<Node<'a>>, String> {
+        while let Some(item) = self.item(1)? {
+            if item.value["kind"].is_string() && item.value["apiVersion"].is_string() {
+                return Ok(Some(item));
+            }
+            waiting.push(item);
+        }
+        Ok(None)
     }
 
     fn event(&mut self) -> Result<Event<'a>, String> {
@@ -108,11 +144,20 @@ impl<'a> Documents<'a> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar(text, style, _, tag) => {
-                let weight = NODE_WEIGHT + text.len();
-                self.leaf(scalar_value(text, style, tag.as_deref())?, weight)
+                Node::new(scalar_value(text, style, tag.as_deref())?, self.line)
             }
-            Event::SequenceStart(..) => self.sequence(depth)?,
-            Event::MappingStart(..) => self.mapping(depth)?,
+            Event::SequenceStart(..) => {
+                let mut node = Node::sequence(self.line);
+                while let Some(item) = self.item(depth)? {
+                    node.push(item);
+                }
+                node
+            }
+            Event::MappingStart(..) => {
+                let mut node = Node::mapping(self.line);
+                self.entries(&mut node, depth, None)?;
+                node
+            }
             Event::Alias(id) => {
                 let node = (self.anchors.get(&id).cloned())
                     .ok_or("an alias stands inside the value that it names")?;
@@ -131,63 +176,49 @@ impl<'a> Documents<'a> {
         Ok(node)
     }
 
-    fn leaf(&self, value: Value, weight: usize) -> Node<'a> {
-        Node {
-            value,
-            outline: Outline::at(self.line),
-            weight,
-            height: 0,
-        }
-    }
-
     fn charge(&mut self, copy: &Node) -> Result<(), String> {
         self.copy_budget = (self.copy_budget.checked_sub(copy.weight))
             .ok_or("aliases expand to far more than the file holds")?;
         Ok(())
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Node<'a>, String> {
-        let mut node = self.leaf(Value::Null, NODE_WEIGHT);
-        let mut items = Vec::new();
-        loop {
-            let item = match self.event()? {
-                Event::SequenceEnd => break,
-                event => self.node(event, depth + 1)?,
-            };
-            node.count(&item);
-            items.push(item.value);
-            node.outline.items.push(item.outline);
+    fn item(&mut self, depth: usize) -> Result<Option<Node<'a>>, String> {
+        match self.event()? {
+            Event::SequenceEnd => Ok(None),
+            event => self.node(event, depth + 1).map(Some),
         }
-        node.value = Value::Array(items);
-        Ok(node)
     }
 
-    /// As in kubectl, the last of two equal keys wins, also when `<<` brings it.
-    fn mapping(&mut self, depth: usize) -> Result<Node<'a>, String> {
-        let mut node = self.leaf(Value::Null, NODE_WEIGHT);
-        let mut fields = Map::new();
+    /// Reads entries into `mapping`, to its end or to the start of a sequence under the key `pause_at`.
+    fn entries(
+        &mut self,
+        mapping: &mut Node<'a>,
+        depth: usize,
+        pause_at: Option<&str>,
+    ) -> Result<Reached, String> {
         loop {
             let event = self.event()?;
             let line = self.line;
             let key = match event {
-                Event::MappingEnd => break,
+                Event::MappingEnd => return Ok(Reached::End),
                 Event::Scalar(text, ScalarStyle::Plain, _, None) if text == "<<" => None,
                 event => Some(self.key(event, depth)?),
             };
-            let event = self.event()?;
-            let mut field = self.node(event, depth + 1)?;
-            node.count(&field);
-            if let Some(key) = key {
-                node.weight += key.len();
-                field.outline.line = line;
-                fields.insert(key.to_string(), field.value);
-                node.outline.fields.push((key, field.outline));
-            } else {
-                merge(field.value, field.outline, &mut fields, &mut node.outline)?;
+            match (key, self.event()?) {
+                (Some(key), Event::SequenceStart(_, 0, _)) if Some(&*key) == pause_at => {
+                    return Ok(Reached::Sequence);
+                }
+                (Some(key), event) => {
+                    let mut field = self.node(event, depth + 1)?;
+                    field.outline.line = line;
+                    mapping.insert(key, field);
+                }
+                (None, event) => {
+                    let merged = self.node(event, depth + 1)?;
+                    mapping.merge(merged)?;
+                }
             }
         }
-        node.value = Value::Object(fields);
-        Ok(node)
     }
 
     fn key(&mut self, event: Event<'a>, depth: usize) -> Result<Cow<'a, str>, String> {
@@ -207,32 +238,6 @@ impl<'a> Documents<'a> {
                 _ => Err("a key must be text".into()),
             },
         }
-    }
-}
-
-impl Node<'_> {
-    fn count(&mut self, child: &Self) {
-        self.weight += child.weight;
-        self.height = self.height.max(child.height + 1);
-    }
-}
-
-fn merge<'a>(
-    value: Value,
-    outline: Outline<'a>,
-    fields: &mut Map<String, Value>,
-    into: &mut Outline<'a>,
-) -> Result<(), String> {
-    match value {
-        Value::Object(merged) => {
-            fields.extend(merged);
-            into.fields.extend(outline.fields);
-            Ok(())
-        }
-        // Of several mappings, the earlier wins.
-        Value::Array(values) => (values.into_iter().zip(outline.items).rev())
-            .try_for_each(|(value, outline)| merge(value, outline, fields, into)),
-        _ => Err("`<<` takes a mapping or a list of mappings".into()),
     }
 }
 

@@ -87,6 +87,12 @@ impl Input {
             ),
         };
         let bytes = bytes.map_err(|error| unreadable(&name, error))?;
+        if *self == Self::Stdin && bytes.trim_ascii().is_empty() {
+            return Err(unreadable(
+                name,
+                "it is empty; did the command before it fail?",
+            ));
+        }
         Source::new(name, &bytes)
     }
 }

@@ -7,6 +7,7 @@ mod builder;
 mod documents;
 mod input;
 mod json;
+mod node;
 mod outline;
 mod scalar;
 
@@ -27,7 +28,7 @@ pub struct Manifest<'a> {
 }
 
 /// Input that could not be read, and where.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, serde::Serialize, thiserror::Error)]
 #[error("{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct Error {
     /// The path as it was given, or `<stdin>`.

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use tidegate::manifests::{Error, Source};
+use tidegate::manifests::{Error, Manifest, Source};
 
 fn source(text: impl AsRef<[u8]>) -> Source {
     Source::new("file".into(), text.as_ref()).unwrap()
@@ -62,6 +62,23 @@ fn lists_and_streams_are_opened() {
         [json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {}})]
     );
     assert_eq!(values("kind: AllowList\nspec: {}").unwrap().len(), 1);
+}
+
+#[test]
+fn whole_items_come_out_before_their_list_is_read_to_its_end() {
+    let items = "items:\n- &a {apiVersion: v1, kind: A}\n- {<<: *a, kind: B}\n- {}\n";
+    let kinds = |text: String| -> Vec<_> {
+        let kind = |manifest: Manifest| manifest.object["kind"].clone();
+        source(text)
+            .manifests()
+            .map(|it| it.map_or(json!("error"), kind))
+            .collect()
+    };
+    assert_eq!(
+        kinds(format!("{items}kind: CList\n---\nkind: D")),
+        ["A", "B", "C", "D"]
+    );
+    assert_eq!(kinds(format!("{items}- [")), ["A", "B", "error"]);
 }
 
 #[test]
