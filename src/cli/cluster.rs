@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 use crate::subresources::Discovery;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than the API server's own limit on a request. A quiet watch that it cuts is opened again.
 const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -37,7 +37,21 @@ pub struct Cluster {
 }
 
 impl ClusterArgs {
+    /// A client and the kinds that its cluster serves.
     pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        let (client, discovery) = self.greet(Discovery::read).await?;
+        ensure!(
+            !discovery.kinds.is_empty(),
+            "the cluster lists no kinds; this command needs Kubernetes 1.30 or later"
+        );
+        Ok(Cluster { client, discovery })
+    }
+
+    /// A client and the answer to its `first` request, which shows that the cluster is there.
+    pub async fn greet<T>(
+        &self,
+        first: impl AsyncFnOnce(&Client) -> kube::Result<T>,
+    ) -> anyhow::Result<(Client, T)> {
         let mut config = self.config().await?;
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
@@ -48,11 +62,11 @@ impl ClusterArgs {
         config.read_timeout = Some(READ_TIMEOUT);
         let unreachable = format!("cannot read the cluster at {}", config.cluster_url);
         let client = Client::try_from(config).with_context(|| unreachable.clone())?;
-        let discovery = tokio::time::timeout(DISCOVERY_TIMEOUT, Discovery::read(&client))
+        let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first(&client))
             .await
             .with_context(|| unreachable.clone())?
             .context(unreachable)?;
-        Ok(Cluster { client, discovery })
+        Ok((client, answer))
     }
 
     async fn config(&self) -> anyhow::Result<Config> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::output::{DIM, Exit, GREEN, OutputArgs, PLAIN, Table};
 use crate::manager::Registry;
-use crate::options::{Catalogues, KnownController};
+use crate::options::{CatalogueError, Catalogues, KnownController};
 
 #[derive(clap::Args)]
 pub struct ControllersArgs {
@@ -14,11 +14,27 @@ pub struct ControllersArgs {
     /// or one of your own
     #[arg(long, value_name = "NAME", default_value = "tidegate")]
     manager: String,
+    #[command(flatten)]
+    catalogues: CataloguesArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(clap::Args)]
+pub struct CataloguesArgs {
     /// YAML that lists the controllers of your own managers
     #[arg(long, value_name = "PATH")]
     catalogues_file: Option<PathBuf>,
-    #[command(flatten)]
-    output: OutputArgs,
+}
+
+impl CataloguesArgs {
+    pub fn load(&self, registry: &Registry) -> Result<Catalogues, CatalogueError> {
+        let built_in = Catalogues::new(registry.catalogue());
+        match &self.catalogues_file {
+            Some(path) => built_in.load(path),
+            None => Ok(built_in),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -28,10 +44,7 @@ struct Report<'a> {
 }
 
 pub fn run(args: &ControllersArgs, registry: &Registry) -> anyhow::Result<Exit> {
-    let mut catalogues = Catalogues::new(registry.catalogue());
-    if let Some(path) = &args.catalogues_file {
-        catalogues = catalogues.load(path)?;
-    }
+    let catalogues = args.catalogues.load(registry)?;
     let catalogue = catalogues.get(&args.manager).map_err(anyhow::Error::msg)?;
     let report = Report {
         manager: &args.manager,

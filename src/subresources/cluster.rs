@@ -1,7 +1,14 @@
 //! Lists and deletes children on the API server.
 
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Preconditions};
-use kube::{Api, Client};
+use std::fmt::Debug;
+
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, PartialObjectMeta,
+    Preconditions,
+};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
 
 use super::Child;
 
@@ -16,18 +23,31 @@ pub async fn find(
     resource: &ApiResource,
     params: &ListParams,
 ) -> kube::Result<Vec<Child>> {
-    let api = api(client, owner.namespace.as_deref(), resource);
-    let mut params = params.clone().limit(PAGE);
-    let mut children = Vec::new();
-    loop {
-        let page = api.list_metadata(&params).await?;
-        let objects = page.items.into_iter();
-        children.extend(objects.filter_map(|object| Child::of(owner, resource, object.metadata)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(children);
-        }
-    }
+    let api =
+        api_of::<PartialObjectMeta<DynamicObject>>(client, owner.namespace.as_deref(), resource);
+    let child =
+        |object: PartialObjectMeta<_>| future::ok(Child::of(owner, resource, object.metadata));
+    paged(api, params.clone())
+        .try_filter_map(child)
+        .try_collect()
+        .await
+}
+
+/// Every object that `params` select, read a page at a time.
+pub fn paged<K>(api: Api<K>, params: ListParams) -> impl Stream<Item = kube::Result<K>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let pages = stream::try_unfold(Some((api, params.limit(PAGE))), |next| async move {
+        let Some((api, params)) = next else {
+            return Ok::<_, kube::Error>(None);
+        };
+        let page = api.list(&params).await?;
+        let token = page.metadata.continue_.filter(|token| !token.is_empty());
+        let next = token.map(|token| (api, params.continue_token(&token)));
+        Ok(Some((stream::iter(page.items).map(Ok), next)))
+    });
+    pages.try_flatten()
 }
 
 /// How a deletion ended.
@@ -58,6 +78,13 @@ pub async fn delete(client: &Client, child: &Child) -> kube::Result<Deletion> {
 
 /// The API of a kind in `namespace`, or in the whole cluster.
 pub fn api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    api_of(client, namespace, resource)
+}
+
+fn api_of<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
+{
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
         None => Api::all_with(client.clone(), resource),

@@ -9,6 +9,6 @@ mod discovery;
 mod guards;
 
 pub use child::{Child, Standing};
-pub use cluster::{Deletion, api, delete, find};
+pub use cluster::{Deletion, api, delete, find, paged};
 pub use discovery::{Discovery, Served, UnknownKind};
 pub use guards::{Hold, Plan, Refusal, plan};

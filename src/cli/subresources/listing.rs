@@ -8,12 +8,11 @@ use kube::Client;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use serde::Serialize;
 
+use super::REQUESTS_AT_ONCE;
 use crate::cli::cluster::{Cluster, ObjectName, kind_name};
 use crate::cli::output;
 use crate::subresources::{self, Child, Served};
 use crate::telemetry::logging::chain;
-
-const LISTS_AT_ONCE: usize = 8;
 
 /// Where to look.
 #[derive(Clone)]
@@ -93,7 +92,9 @@ impl<'a> Search<'a> {
         let spinner = output::progress("listing");
         let everything = ListParams::default();
         let find = |&kind| subresources::find(self.client, &owner.metadata, kind, &everything);
-        let lists = stream::iter(&self.kinds).map(find).buffered(LISTS_AT_ONCE);
+        let lists = stream::iter(&self.kinds)
+            .map(find)
+            .buffered(REQUESTS_AT_ONCE);
         let mut lists = lists.zip(stream::iter((1..).zip(&self.kinds)));
         let mut children = Vec::new();
         while let Some((found, (done, kind))) = lists.next().await {

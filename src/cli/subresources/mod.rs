@@ -9,6 +9,8 @@ use super::output::{Exit, OutputArgs};
 use listing::Search;
 use report::Report;
 
+const REQUESTS_AT_ONCE: usize = 8;
+
 #[derive(Debug, clap::Args)]
 pub struct SubresourcesArgs {
     /// The owner, such as widget/blue

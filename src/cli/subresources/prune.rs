@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::io;
 
 use anyhow::{Context, bail};
+use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::SubresourcesArgs;
 use super::listing::{Listing, Search};
 use super::report::{Action, Report};
+use super::{REQUESTS_AT_ONCE, SubresourcesArgs};
 use crate::cli::output;
 use crate::subresources::{self, Child, Deletion, Plan};
 use crate::telemetry::logging::chain;
@@ -46,13 +47,15 @@ pub async fn run(
 
     let still_allowed = still_allowed(search, &delete).await?;
     let spinner = output::progress("deleting");
-    for (done, child) in delete.iter().enumerate() {
-        spinner.set_message(format!("deleted {done} of {}", delete.len()));
-        if !still_allowed.contains(&child.uid) {
-            report.record(child, Action::Left, CHANGED);
-            continue;
-        }
-        match subresources::delete(search.client, child).await {
+    let deletions =
+        stream::iter(&delete).map(async |&child| match still_allowed.contains(&child.uid) {
+            true => (child, subresources::delete(search.client, child).await),
+            false => (child, Ok(Deletion::Changed)),
+        });
+    let mut deletions = deletions.buffer_unordered(REQUESTS_AT_ONCE).enumerate();
+    while let Some((done, (child, deletion))) = deletions.next().await {
+        spinner.set_message(format!("pruned {} of {}", done + 1, delete.len()));
+        match deletion {
             Ok(Deletion::Deleted) => report.record(child, Action::Deleted, ""),
             Ok(Deletion::AlreadyGone) => report.record(child, Action::Deleted, "by someone else"),
             Ok(Deletion::Changed) => report.record(child, Action::Left, CHANGED),

@@ -13,6 +13,7 @@ use crate::manager::EventType;
 use crate::subresources::{self, Child, Deletion};
 
 const OPT_IN: &str = "tidegate.dev/prune";
+const MAX_REMEMBERED: usize = 10_000;
 
 pub fn opted_in(owner: &ObjectMeta) -> bool {
     let annotation = owner.annotations.as_ref().and_then(|all| all.get(OPT_IN));
@@ -46,8 +47,7 @@ async fn prune(pruner: &Pruner, resource: &ApiResource, owner: &DynamicObject) -
     let plan = match subresources::plan(&json!(owner), &children) {
         Ok(plan) => plan,
         Err(refusal) => {
-            let generation = owner.metadata.generation;
-            if pruner.refused.lock().insert(uid, generation) != Some(generation) {
+            if is_news(pruner, uid, owner.metadata.generation) {
                 context
                     .event(
                         &about,
@@ -88,6 +88,16 @@ async fn prune(pruner: &Pruner, resource: &ApiResource, owner: &DynamicObject) -
         }
     }
     outcome
+}
+
+/// Whether this generation of a refused owner has yet to be told so.
+fn is_news(pruner: &Pruner, uid: String, generation: Option<i64>) -> bool {
+    let mut refused = pruner.refused.lock();
+    // Nothing says when an owner has gone, and forgetting costs only a repeated Event.
+    if refused.len() >= MAX_REMEMBERED {
+        refused.clear();
+    }
+    refused.insert(uid, generation) != Some(generation)
 }
 
 async fn children(pruner: &Pruner, owner: &ObjectMeta, uid: &str) -> kube::Result<Vec<Child>> {
