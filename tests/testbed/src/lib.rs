@@ -6,6 +6,7 @@
 mod cluster;
 mod emulator;
 mod process;
+mod relay;
 mod server;
 pub mod world;
 
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, NAMESPACE};
 pub use emulator::Emulator;
 pub use process::{Process, output};
+pub use relay::Relay;
 pub use server::{Server, http_client, metric};
 
 /// How long a condition may take to come true on a busy machine.
