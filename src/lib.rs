@@ -7,7 +7,8 @@
 //! - [`labels`], [`pullsubscription`], [`options`], [`health`]: the rules. Plain data goes in, a
 //!   verdict or a manifest comes out.
 //! - [`manager`], [`tls`], [`gcp`], [`telemetry`]: services.
-//! - [`verdict`], [`suggest`], [`duration`], [`lifecycle`]: small parts that the rest share.
+//! - [`verdict`], [`suggest`], [`duration`], [`lifecycle`], [`listen`], [`watch`]: small parts that
+//!   the rest share.
 
 pub mod adapter;
 pub mod admission;
@@ -19,6 +20,7 @@ pub mod gcp;
 pub mod health;
 pub mod labels;
 pub mod lifecycle;
+pub mod listen;
 pub mod manager;
 pub mod manifests;
 pub mod options;
@@ -29,3 +31,4 @@ pub mod suggest;
 pub mod telemetry;
 pub mod tls;
 pub mod verdict;
+pub mod watch;

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +27,12 @@ pub fn termination() -> io::Result<CancellationToken> {
         std::process::exit(1);
     });
     Ok(token)
+}
+
+/// Each connection holds a descriptor, and container runtimes may start a process with only 1,024.
+pub fn raise_file_limit() -> anyhow::Result<()> {
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    Ok(())
 }
 
 /// What `/readyz` answers. It starts unready, and is unready for good once the process stops.

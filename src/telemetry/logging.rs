@@ -95,11 +95,21 @@ fn targets(webhook: LevelFilter, rest: LevelFilter) -> Targets {
 
 /// An error's message followed by those of its causes, none of them twice.
 pub fn chain(error: &(dyn Error + 'static)) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| (*cause).source()) {
-        let cause = cause.to_string();
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
+    let mut text = String::new();
+    for error in std::iter::successors(Some(error), |error| (*error).source()) {
+        // kube's own message and that of its source each dump the whole Status.
+        let boxed = || error.downcast_ref::<Box<kube::Error>>().map(AsRef::as_ref);
+        let refusal = match error.downcast_ref().or_else(boxed) {
+            Some(kube::Error::Api(status)) => Some(status.message.clone()),
+            _ => None,
+        };
+        let message = refusal.clone().unwrap_or_else(|| error.to_string());
+        if !text.contains(&message) {
+            text += if text.is_empty() { "" } else { ": " };
+            text += &message;
+        }
+        if refusal.is_some() {
+            break;
         }
     }
     text

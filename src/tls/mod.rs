@@ -1,11 +1,37 @@
-//! Certificates.
+//! HTTPS: the listener, and the certificate that it serves.
+//!
+//! A certificate comes from a shared Secret or from files. In a cluster it is served only once the
+//! webhook configurations trust it, so a renewal never fails a request.
 
-/// Makes `ring` the process's cryptography. Call it before any client or server is built.
-#[expect(
-    deprecated,
-    reason = "the other provider needs CMake and a far longer build"
-)]
+mod certificate;
+mod files;
+mod keeper;
+mod listener;
+mod secret;
+mod served;
+mod webhooks;
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+
+pub use certificate::{Certificate, Error};
+pub use files::Files;
+pub use keeper::{Keeper, Source};
+pub use listener::Listener;
+pub use served::Served;
+
+/// Makes `ring` the process's cryptography. Call it before any client is built.
 pub fn install_crypto_provider() {
     // An error only says that the embedding program has chosen already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; aws-lc has a far longer build"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    let chosen = CryptoProvider::get_default().cloned();
+    chosen.unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
 }
