@@ -74,6 +74,9 @@ pub(super) fn path(key: &str) -> String {
 pub struct Annotations<'a>(Vec<(&'static str, Cow<'a, str>)>);
 
 impl<'a> Annotations<'a> {
+    /// Those of an object that has none.
+    pub const NONE: &'static Annotations<'static> = &Annotations(Vec::new());
+
     /// Picks them out of an object's whole map.
     pub fn of(all: &'a BTreeMap<String, String>) -> Self {
         let present = |key| Some((key, Cow::from(all.get(key)?)));
