@@ -13,7 +13,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::health::Kinds;
-use crate::manager::Registry;
+use crate::manager::{self, Registry};
+use crate::serve;
 use crate::telemetry::logging::chain;
 use crate::tls;
 use output::Exit;
@@ -33,6 +34,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve the webhooks, and run the controllers while this replica leads
+    #[command(after_help = examples(&[
+        "tidegate serve --standalone --owners examples/owner.yaml",
+        "tidegate serve --kubeconfig tidegate.kubeconfig --controllers='*,pruner'",
+    ]))]
+    Serve(Box<serve::ServeArgs>),
     /// Show the health and pods of a workload
     #[command(after_help = examples(&[
         "tidegate status pullsubscription/orders -n shop",
@@ -80,9 +87,13 @@ pub fn main(registry: Registry, kinds: Kinds) -> ExitCode {
 }
 
 fn run(registry: Registry, kinds: &Kinds) -> anyhow::Result<Exit> {
-    let command = Cli::command();
+    let command = Cli::command().mut_subcommand("serve", |it| manager::add_flags(it, &registry));
     let matches = command.clone().get_matches();
     match Cli::from_arg_matches(&matches)?.command {
+        Command::Serve(args) => {
+            let flags = matches.subcommand_matches("serve").unwrap_or(&matches);
+            serve::run(&args, flags, &registry).map(|()| Exit::Fine)
+        }
         Command::Status(args) => block_on(status::run(&args, kinds)),
         Command::Subresources(args) => block_on(subresources::run(&args)),
         Command::Controllers(args) => controllers::run(&args, &registry),
