@@ -1,0 +1,3 @@
+//! The webhooks, their certificates and the chart.
+
+mod crd;
