@@ -3,9 +3,9 @@
 use google_cloud_auth::credentials::{Credentials, anonymous};
 use google_cloud_gax::client_builder::{ClientBuilder, Result};
 use google_cloud_iam_admin_v1::client::Iam;
-use google_cloud_pubsub::client::{SchemaService, Subscriber, SubscriptionAdmin, TopicAdmin};
+use google_cloud_pubsub::client::{Subscriber, SubscriptionAdmin, TopicAdmin};
 
-use super::credentials::ApplicationDefault;
+use super::credentials::application_default;
 
 /// The variable that names a Pub/Sub emulator as `HOST:PORT`. Google's Rust clients ignore it.
 pub const PUBSUB_EMULATOR_HOST: &str = "PUBSUB_EMULATOR_HOST";
@@ -37,7 +37,7 @@ impl Connection {
             Some(pubsub) => Self::emulated(&pubsub, host(IAM_EMULATOR_HOST).as_deref()),
             None => Self {
                 emulators: None,
-                credentials: ApplicationDefault::default().into(),
+                credentials: application_default(),
             },
         }
     }
@@ -96,12 +96,6 @@ impl Connection {
     /// The client that reads topics.
     pub async fn topic_admin(&self) -> Result<TopicAdmin> {
         let builder = self.configure(TopicAdmin::builder(), self.emulator_host());
-        builder.build().await
-    }
-
-    /// The client that holds the IAM policy calls of topics and subscriptions.
-    pub async fn schema_service(&self) -> Result<SchemaService> {
-        let builder = self.configure(SchemaService::builder(), self.emulator_host());
         builder.build().await
     }
 
