@@ -12,6 +12,7 @@ use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
+use crate::adapter;
 use crate::health::Kinds;
 use crate::manager::{self, Registry};
 use crate::serve;
@@ -40,6 +41,12 @@ enum Command {
         "tidegate serve --kubeconfig tidegate.kubeconfig --controllers='*,pruner'",
     ]))]
     Serve(Box<serve::ServeArgs>),
+    /// Stream a Pub/Sub subscription to an HTTP sink as CloudEvents
+    #[command(after_help = examples(&[
+        "tidegate adapter --project acme --topic orders --subscription billing \\",
+        "  --adapter-type pubsub_pull --sink http://localhost:8080/",
+    ]))]
+    Adapter(Box<adapter::AdapterArgs>),
     /// Show the health and pods of a workload
     #[command(after_help = examples(&[
         "tidegate status pullsubscription/orders -n shop",
@@ -94,6 +101,7 @@ fn run(registry: Registry, kinds: &Kinds) -> anyhow::Result<Exit> {
             let flags = matches.subcommand_matches("serve").unwrap_or(&matches);
             serve::run(&args, flags, &registry).map(|()| Exit::Fine)
         }
+        Command::Adapter(args) => adapter::run(*args).map(|()| Exit::Fine),
         Command::Status(args) => block_on(status::run(&args, kinds)),
         Command::Subresources(args) => block_on(subresources::run(&args)),
         Command::Controllers(args) => controllers::run(&args, &registry),

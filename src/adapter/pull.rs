@@ -1,0 +1,203 @@
+//! Keeps a stream open for as long as the adapter runs, and says in the probe when it cannot.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use google_cloud_pubsub::client::Subscriber;
+use prometheus::IntCounter;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::args::AdapterArgs;
+use super::backoff::Backoff;
+use super::budget::MAX_BYTES;
+use super::dispatch::Dispatcher;
+use super::stream::{self, Broken, Messages};
+use crate::gcp::{self, Connection};
+use crate::lifecycle::Readiness;
+use crate::telemetry::logging::chain;
+use crate::telemetry::metrics::Metrics;
+
+/// Nothing confirms that a stream is open. One that has lasted this long, or has brought a
+/// message, is taken to be.
+const PROVEN_AFTER: Duration = Duration::from_secs(2);
+
+/// The client hides Pub/Sub's heartbeats, so a connection that died in silence looks idle.
+/// An idle one is therefore replaced.
+const MAX_IDLE: Duration = Duration::from_secs(120);
+
+pub(super) struct Puller<'a> {
+    args: &'a AdapterArgs,
+    connection: Connection,
+    readiness: Readiness,
+    stopping: CancellationToken,
+    backoff: Backoff,
+    failures: IntCounter,
+    /// One task for each stream that still has leases to keep or acks to send.
+    settling: TaskTracker,
+}
+
+/// How a stream ended.
+enum End {
+    Stopped,
+    Idle,
+    /// It had worked, and ended as all streams do.
+    Expired,
+    Failed(Broken),
+}
+
+impl<'a> Puller<'a> {
+    pub fn new(
+        args: &'a AdapterArgs,
+        metrics: &Metrics,
+        readiness: Readiness,
+        stopping: CancellationToken,
+    ) -> Self {
+        let failures = metrics.counter(
+            "tidegate_adapter_pull_failures_total",
+            "Attempts to pull that failed and left the adapter unready.",
+            &[],
+        );
+        Self {
+            args,
+            connection: Connection::from_env(),
+            readiness,
+            stopping,
+            backoff: Backoff::default(),
+            failures: failures.with_label_values::<&str>(&[]),
+            settling: TaskTracker::new(),
+        }
+    }
+
+    /// The project, however long it takes to learn it; `None` if the adapter is stopped first.
+    pub async fn project(&mut self) -> Option<String> {
+        if let Some(project) = &self.args.project {
+            return Some(project.clone());
+        }
+        loop {
+            let asked = self.stopping.run_until_cancelled(gcp::metadata_project());
+            match asked.await? {
+                Ok(project) => return Some(project),
+                Err(error) => self.fail(&error).await,
+            }
+        }
+    }
+
+    /// Feeds `dispatcher` until the adapter is stopped.
+    pub async fn pull(&mut self, project: &str, dispatcher: &mut Dispatcher) {
+        let id = &self.args.subscription;
+        let subscription = format!("projects/{project}/subscriptions/{id}");
+        while let Some(connected) = {
+            let connecting = stream::connect(&self.connection);
+            self.stopping.run_until_cancelled(connecting).await
+        } {
+            let subscriber = match connected {
+                Ok(subscriber) => subscriber,
+                Err(error) => {
+                    self.fail(&error).await;
+                    continue;
+                }
+            };
+            // The same client keeps its ID, by which Pub/Sub hands a stream's state to the next.
+            loop {
+                let messages = self.open(&subscriber, &subscription);
+                match self.read(messages, &subscription, dispatcher).await {
+                    End::Stopped => return,
+                    End::Idle => break,
+                    End::Expired => self.pause().await,
+                    End::Failed(error) => break self.fail(&error).await,
+                }
+            }
+        }
+    }
+
+    /// Waits until every stream has sent its last ack or nack.
+    pub async fn flush(self) {
+        self.settling.close();
+        self.settling.wait().await;
+    }
+
+    fn open(&self, subscriber: &Subscriber, subscription: &str) -> Messages {
+        let stream = subscriber
+            .subscribe(subscription)
+            .set_max_lease_extension(self.args.ack_deadline)
+            // Every request has a timeout, so no message is held for ever.
+            .set_max_lease(Duration::MAX)
+            .set_max_outstanding_messages(self.args.concurrency)
+            .set_max_outstanding_bytes(MAX_BYTES)
+            .build();
+        Messages::new(stream, &self.settling)
+    }
+
+    async fn read(
+        &mut self,
+        mut messages: Messages,
+        subscription: &str,
+        dispatcher: &mut Dispatcher,
+    ) -> End {
+        let stopping = self.stopping.clone();
+        let mut stopped = pin!(stopping.cancelled());
+        let mut check = pin!(sleep(PROVEN_AFTER));
+        let (mut proven, mut active) = (false, true);
+        let mut unstarted = None;
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut stopped => break,
+                next = messages.next() => match next {
+                    Ok((message, handler)) => {
+                        self.prove(&mut proven, subscription);
+                        active = true;
+                        tokio::select! {
+                            biased;
+                            ticket = dispatcher.admit(&message) => {
+                                dispatcher.start(message, handler, ticket);
+                            }
+                            () = &mut stopped => {
+                                unstarted = Some(handler);
+                                break;
+                            }
+                        }
+                    }
+                    Err(Broken::Interrupted) if proven => return End::Expired,
+                    Err(error) => return End::Failed(error),
+                },
+                () = &mut check => {
+                    self.prove(&mut proven, subscription);
+                    if !active && dispatcher.is_empty() {
+                        return End::Idle;
+                    }
+                    active = false;
+                    check.as_mut().reset(Instant::now() + MAX_IDLE);
+                }
+            }
+        }
+        dispatcher.hand_back(messages.close().await.into_iter().chain(unstarted));
+        End::Stopped
+    }
+
+    fn prove(&mut self, proven: &mut bool, subscription: &str) {
+        if std::mem::replace(proven, true) {
+            return;
+        }
+        if self.readiness.obstacle().is_some() {
+            tracing::info!(subscription, "pulling");
+        }
+        self.readiness.set_ready();
+        self.backoff = Backoff::default();
+    }
+
+    async fn fail(&mut self, error: &(dyn std::error::Error + 'static)) {
+        let error = chain(error);
+        tracing::warn!(error, "cannot pull, and will try again");
+        self.failures.inc();
+        self.readiness.set_unready(format!("cannot pull: {error}"));
+        self.pause().await;
+    }
+
+    async fn pause(&mut self) {
+        let pause = sleep(self.backoff.next_pause());
+        self.stopping.run_until_cancelled(pause).await;
+    }
+}
