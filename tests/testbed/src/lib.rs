@@ -3,11 +3,13 @@
 //! `scripts/testbed` knows how each is started, so the demo runs the same set-up. Whatever goes
 //! wrong here panics with the cause, since the caller is a test or a benchmark.
 
+mod adapter;
 mod cluster;
 mod emulator;
 mod process;
 mod relay;
 mod server;
+mod sink;
 pub mod world;
 
 use std::fmt::Debug;
@@ -16,11 +18,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub use adapter::{Adapter, Feed};
 pub use cluster::{Cluster, NAMESPACE};
 pub use emulator::Emulator;
 pub use process::{Process, output};
 pub use relay::Relay;
 pub use server::{Server, http_client, metric};
+pub use sink::{Received, Sink};
 
 /// How long a condition may take to come true on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
