@@ -1,5 +1,6 @@
 //! The command line: parses the arguments, runs one command and gives its exit status.
 
+mod check;
 mod cluster;
 mod controllers;
 mod output;
@@ -47,6 +48,13 @@ enum Command {
         "  --adapter-type pubsub_pull --sink http://localhost:8080/",
     ]))]
     Adapter(Box<adapter::AdapterArgs>),
+    /// Give the server's verdicts on manifests, or on what a cluster has stored
+    #[command(after_help = examples(&[
+        "tidegate check deploy/ --patch",
+        "helm template shop ./chart | tidegate check -",
+        "tidegate check --cluster",
+    ]))]
+    Check(check::CheckArgs),
     /// Show the health and pods of a workload
     #[command(after_help = examples(&[
         "tidegate status pullsubscription/orders -n shop",
@@ -102,6 +110,7 @@ fn run(registry: Registry, kinds: &Kinds) -> anyhow::Result<Exit> {
             serve::run(&args, flags, &registry).map(|()| Exit::Fine)
         }
         Command::Adapter(args) => adapter::run(*args).map(|()| Exit::Fine),
+        Command::Check(args) => block_on(check::run(&args, &registry)),
         Command::Status(args) => block_on(status::run(&args, kinds)),
         Command::Subresources(args) => block_on(subresources::run(&args)),
         Command::Controllers(args) => controllers::run(&args, &registry),

@@ -1,0 +1,126 @@
+//! What the API server refuses as it decodes an object, before any webhook is called. No I/O.
+
+use std::sync::LazyLock;
+
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+
+use crate::pullsubscription::{self, PullSubscription, crd};
+use crate::suggest::did_you_mean;
+use crate::verdict::Fault;
+
+/// Groups whose pod templates are known to be where Kubernetes' own workloads keep them.
+const TEMPLATE_GROUPS: [&str; 3] = ["apps", "batch", "serving.knative.dev"];
+const TEMPLATE_METADATA: [&str; 2] = [
+    "spec.template.metadata",
+    "spec.jobTemplate.spec.template.metadata",
+];
+
+/// A PullSubscription's fields. The status is not its author's, so anything goes there.
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let crd = json!(crd::definition());
+    json!({"properties": {
+        "apiVersion": {},
+        "kind": {},
+        "metadata": schemars::schema_for!(ObjectMeta),
+        "spec": crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+        "status": {},
+    }})
+});
+
+/// Returns the faults, and mends `object` as far as it can so that the rules find the rest.
+pub fn decode(object: &mut Value) -> Vec<Fault> {
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let is = |wanted_group, kind: &str| group == wanted_group && object["kind"] == kind;
+    let is_config_map = is("", "ConfigMap");
+    let is_pullsubscription = is(pullsubscription::GROUP, pullsubscription::KIND);
+    let templates = match TEMPLATE_GROUPS.contains(&group) {
+        true => &TEMPLATE_METADATA[..],
+        false => &[],
+    };
+
+    let mut faults = Vec::new();
+    if is_pullsubscription {
+        if version != PullSubscription::version(&()) {
+            let served = PullSubscription::api_version(&());
+            let message = format!("{version:?} is not served; use {served}");
+            faults.push(Fault::new("apiVersion", message));
+        }
+        let named = |key| {
+            object["metadata"][key]
+                .as_str()
+                .is_some_and(|it| !it.is_empty())
+        };
+        if !named("name") && !named("generateName") {
+            faults.push(Fault::new("metadata.name", "required, as a string"));
+        }
+        unknown_fields(object, &SCHEMA, &mut Vec::new(), &mut faults);
+    }
+    for metadata in ["metadata"].iter().chain(templates) {
+        strings(object, &[metadata, "annotations"], &mut faults);
+        strings(object, &[metadata, "labels"], &mut faults);
+    }
+    if is_config_map {
+        strings(object, &["data"], &mut faults);
+    }
+    faults
+}
+
+/// Makes a string of each value in the map at `path`. Only null may be made one without a fault.
+fn strings(object: &mut Value, path: &[&str], faults: &mut Vec<Fault>) {
+    let mut steps = path.iter().flat_map(|part| part.split('.'));
+    let map = match steps.try_fold(object, |parent, step| parent.get_mut(step)) {
+        None | Some(Value::Null) => return,
+        Some(Value::Object(map)) => map,
+        Some(other) => {
+            other.take();
+            return faults.push(Fault::new(path.join("."), "must be a map of strings"));
+        }
+    };
+    for (key, value) in map {
+        let found = match value {
+            Value::String(_) => continue,
+            Value::Null => {
+                *value = "".into();
+                continue;
+            }
+            Value::Bool(_) => format!("the boolean {value}"),
+            Value::Number(_) => format!("the number {value}"),
+            Value::Array(_) => "a list".to_owned(),
+            Value::Object(_) => "a map".to_owned(),
+        };
+        let message =
+            format!("the API server takes only a string, and reads this as {found}; quote it");
+        faults.push(Fault::new(format!("{}[{key}]", path.join(".")), message));
+        *value = value.to_string().into();
+    }
+}
+
+/// Finds what kubectl's strict validation refuses, and drops nulls as the API server does.
+fn unknown_fields<'s>(
+    value: &mut Value,
+    schema: &'s Value,
+    path: &mut Vec<&'s str>,
+    faults: &mut Vec<Fault>,
+) {
+    let Value::Object(fields) = value else { return };
+    let Some(known) = schema["properties"].as_object() else {
+        if path.first() == Some(&"spec") {
+            fields.retain(|_, value| !value.is_null());
+        }
+        return;
+    };
+    for (name, field) in fields {
+        if let Some((name, schema)) = known.get_key_value(name) {
+            path.push(name);
+            unknown_fields(field, schema, path, faults);
+            path.pop();
+        } else {
+            let hint = did_you_mean(name, known.keys().map(String::as_str));
+            let field = [path, &[name.as_str()][..]].concat().join(".");
+            faults.push(Fault::new(field, format!("unknown field{hint}")));
+        }
+    }
+}
