@@ -1,4 +1,4 @@
-//! What Google's admin calls share: a pace, a deadline, and errors that say who was refused what.
+//! What Google's admin calls share: a pace, a deadline, retries, and errors that say who was refused what.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -14,6 +14,8 @@ use super::Connection;
 use crate::telemetry::logging::chain;
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// Before each repeat of a call that met a passing fault. Longer outages are the caller's to wait out.
+const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
 /// A call that failed.
 #[derive(Debug, thiserror::Error)]
@@ -61,29 +63,31 @@ impl Pacer {
         }
     }
 
-    /// Sends `request` in its turn, once: a retry inside the client would escape the limit.
-    pub async fn call<R: RequestOptionsBuilder, T, F: Future<Output = Result<T, Error>>>(
+    /// Sends `request` in its turn. It is repeated here, since a retry inside the client would escape
+    /// the limit, so it must be safe to send twice.
+    pub async fn call<R: RequestOptionsBuilder + Clone, T, F: Future<Output = Result<T, Error>>>(
         &self,
         action: &'static str,
         resource: &str,
         request: R,
-        send: impl FnOnce(R) -> F,
+        send: impl Fn(R) -> F,
     ) -> Result<T, CallError> {
-        if let Some(limiter) = &self.limiter {
-            limiter.until_ready().await;
-        }
-        // The client's own timeout leaves out the wait for a token.
-        let answer = tokio::time::timeout(DEADLINE, send(request.with_retry_policy(NeverRetry)));
-        let (code, cause) = match answer.await {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => match error.status() {
-                Some(status) => (
-                    Some(status.code),
-                    format!("{}: {}", status.code, status.message),
-                ),
-                None => (None, chain(&error)),
-            },
-            Err(_) => (None, format!("no answer in {DEADLINE:?}")),
+        let (request, mut pauses) = (request.with_retry_policy(NeverRetry), PAUSES.into_iter());
+        let (code, cause) = loop {
+            if let Some(limiter) = &self.limiter {
+                limiter.until_ready().await;
+            }
+            // The client's own timeout leaves out the wait for a token.
+            let error = match tokio::time::timeout(DEADLINE, send(request.clone())).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) => error,
+                Err(_) => break (None, format!("no answer in {DEADLINE:?}")),
+            };
+            match (pauses.next().filter(|_| is_passing(&error)), error.status()) {
+                (Some(pause), _) => tokio::time::sleep(pause).await,
+                (None, Some(it)) => break (Some(it.code), format!("{}: {}", it.code, it.message)),
+                (None, None) => break (None, chain(&error)),
+            }
         };
         Err(CallError {
             action,
@@ -93,6 +97,15 @@ impl Pacer {
             code,
         })
     }
+}
+
+/// Google's front ends answer 502 and 503 with a page of HTML, which has no status.
+fn is_passing(error: &Error) -> bool {
+    error.is_io()
+        || matches!(error.http_status_code(), Some(502 | 503))
+        || error
+            .status()
+            .is_some_and(|it| it.code == Code::Unavailable)
 }
 
 /// Turns NOT_FOUND into `None`.

@@ -37,6 +37,8 @@ pub struct Script {
     pub writes: Vec<String>,
     /// Calls to Google whose path has the key get this HTTP status and error code.
     pub refusals: HashMap<&'static str, (u16, &'static str)>,
+    /// The next call to Google whose path has one of these gets a front end's 502, once.
+    pub blips: Vec<&'static str>,
     /// How many more writes that mention the key take effect. The last is never answered.
     pub cuts: HashMap<String, usize>,
     /// IAM bindings by account, each with a count for its etag.
@@ -102,6 +104,15 @@ impl Front {
             self.script().refusals.iter().find(|it| path.contains(it.0))
         {
             return google_error(*status, code);
+        }
+        if (self
+            .script()
+            .blips
+            .extract_if(.., |it| path.contains(*it))
+            .next())
+        .is_some()
+        {
+            return (StatusCode::BAD_GATEWAY, "<html>try again</html>").into_response();
         }
         if let Some(call) = path.strip_prefix("/v1/projects/-/serviceAccounts/") {
             let conditional = request

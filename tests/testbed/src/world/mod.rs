@@ -10,6 +10,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use kube::config::Kubeconfig;
+use parking_lot::Mutex;
 use serde_json::{Map, json};
 
 use self::front::{Front, google_account};
@@ -28,7 +29,7 @@ pub struct World {
     pub front: Arc<Front>,
     /// Pub/Sub.
     pub emulator: Emulator,
-    controller_manager: Option<Process>,
+    controller_manager: Mutex<Option<Process>>,
     /// The control plane, with nothing installed at first.
     pub cluster: Cluster,
     program: PathBuf,
@@ -43,16 +44,17 @@ impl World {
         Self {
             front: Front::start(emulator.address()).await,
             emulator,
-            controller_manager: None,
+            controller_manager: Mutex::default(),
             cluster,
             program: program.into(),
         }
     }
 
     /// Call it after installing CRDs: its garbage collector is slow to notice new ones.
-    pub fn run_controller_manager(&mut self, controllers: &str) {
+    /// A second call replaces the first one's process.
+    pub fn run_controller_manager(&self, controllers: &str) {
         let flags = [&format!("--controllers={controllers}"), "--kube-api-qps=-1"];
-        self.controller_manager = Some(self.cluster.run("controller-manager", &flags));
+        *self.controller_manager.lock() = Some(self.cluster.run("controller-manager", &flags));
     }
 
     /// `tidegate serve` for the project `acme`, under the chart's service account and with no
