@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::cache::{Cache, Key, Unavailable};
 use super::children::{Child, State};
+use crate::telemetry::logging::chain;
 
 const MANAGER: &str = "tidegate";
 /// Comparing with the live object finds what is missing there, but not what is no longer wanted.
@@ -27,10 +28,17 @@ pub(super) fn fingerprint(value: &Value) -> u128 {
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ApplyError {
-    #[error(transparent)]
+    #[error("{}", chain(.0))]
     Api(#[from] kube::Error),
     #[error(transparent)]
     Watch(#[from] Unavailable),
+}
+
+impl ApplyError {
+    /// Whether another writer got there first, which is no fault of the object's.
+    pub fn is_race(&self) -> bool {
+        matches!(self, Self::Api(kube::Error::Api(status)) if status.code == 409)
+    }
 }
 
 /// The place of one child, which may be empty.

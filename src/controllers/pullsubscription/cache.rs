@@ -2,6 +2,7 @@
 //! object when its digest changes. The kind may be installed, or removed, at any time.
 
 use std::collections::{BTreeMap, HashMap};
+use std::error::Error;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -192,7 +193,10 @@ impl<T: PartialEq> Cache<T> {
         let (mut listed, mut newest, mut failed) = (Entries::new(), 0, false);
         while let Some(event) = events.next().await {
             match event {
-                Err(error) if failed => return Unavailable::Failed(chain(&error)),
+                // The watcher's own message would dump the whole answer.
+                Err(error) if failed => {
+                    return Unavailable::Failed(chain(error.source().unwrap_or(&error)));
+                }
                 Err(_) => {
                     failed = true;
                     sleep(FIRST_PAUSE).await;

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use futures::channel::mpsc;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::runtime::{WatchStreamExt, watcher::watch_object};
 use kube::{Api, Resource};
 use tokio::sync::SetOnce;
 
 use super::settings::{CONFIG_MAPS, Settings};
 use crate::manager::{Context, EventType};
-use crate::telemetry::logging::chain;
+use crate::watch;
 
 #[derive(Default)]
 pub(super) struct Config {
@@ -40,18 +39,11 @@ impl Config {
     async fn follow(self: Arc<Self>, context: Context, changed: mpsc::UnboundedSender<()>) {
         let api = Api::<ConfigMap>::namespaced(context.client(), context.namespace());
         let mut versions = stream::select_all(CONFIG_MAPS.map(|name| {
-            let versions = watch_object(api.clone(), name).default_backoff();
+            let versions = watch::by_name(api.clone(), name);
             versions.map(move |version| (name, version)).boxed()
         }));
         let mut warnings = HashMap::new();
-        while let Some((name, version)) = versions.next().await {
-            let config_map = match version {
-                Ok(config_map) => config_map,
-                Err(error) => {
-                    tracing::warn!(config_map = name, error = chain(&error), "cannot watch");
-                    continue;
-                }
-            };
+        while let Some((name, config_map)) = versions.next().await {
             let mut settings = Settings::clone(&self.settings.load());
             let data = config_map
                 .as_ref()

@@ -21,6 +21,7 @@ use crate::telemetry::logging::chain;
 /// How long an adapter may take to start from zero before the object stops being Ready.
 const WAKING: Duration = Duration::from_secs(30);
 const SHORTEST_POLL: Duration = Duration::from_secs(2);
+const UPDATE_FAILED: &str = "ReceiveAdapterUpdateFailed";
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -65,24 +66,16 @@ impl<'a> Pass<'a> {
         let scaled_object = self.apply_keda(plan).await;
         let scales = match &scaled_object {
             Ok(scaled_object) => !scaled_object.deleting,
-            Err(_) => self
-                .run
-                .children
-                .scaled_objects
-                .get(&Key::new(self.namespace, plan.workload))
-                .is_some(),
+            Err(_) => {
+                let key = Key::new(self.namespace, plan.workload);
+                self.run.children.scaled_objects.get(&key).is_some()
+            }
         };
         if !scales && deployment.state.replicas == 0 {
-            deployment = slot
-                .merge(json!({"spec": {"replicas": 1}}))
-                .await
-                .map_err(|error| {
-                    self.fail(
-                        DEPLOYED,
-                        "ReceiveAdapterUpdateFailed",
-                        format!("cannot start the adapter: {}", chain(&error)),
-                    )
-                })?;
+            let started = slot.merge(json!({"spec": {"replicas": 1}})).await;
+            deployment = started.map_err(|error| {
+                self.write_failed(DEPLOYED, UPDATE_FAILED, "start the adapter", &error)
+            })?;
         }
         self.report_deployment(plan, &deployment.state).await;
         let finding = match scaled_object {
@@ -92,12 +85,8 @@ impl<'a> Pass<'a> {
                 "KEDA is not installed, so the adapter runs without scaling. Install KEDA 2.19 or later",
             ),
             Err(error) => {
-                let message = format!(
-                    "cannot apply KEDA's objects {}: {}",
-                    plan.workload,
-                    chain(&error)
-                );
-                return Err(self.fail(SCALED, "ScaledObjectApplyFailed", message));
+                let action = format!("apply KEDA's objects {}", plan.workload);
+                return Err(self.write_failed(SCALED, "ScaledObjectApplyFailed", &action, &error));
             }
         };
         self.set(SCALED, finding);
@@ -110,17 +99,7 @@ impl<'a> Pass<'a> {
         let children = &self.run.children;
         let stopped = async {
             let deployment = self.slot(&children.deployments, workload).await?;
-            let manifest = deployment
-                .live
-                .as_ref()
-                .map(|it| it.manifest())
-                .unwrap_or_default();
-            let variables = manifest["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
-            if variables
-                .into_iter()
-                .flatten()
-                .any(|it| it["name"] == TRANSFORMER_URI && it["value"].is_string())
-            {
+            if deployment.live.as_deref().is_some_and(has_transformer) {
                 return Ok(false);
             }
             deployment.delete().await?;
@@ -138,11 +117,23 @@ impl<'a> Pass<'a> {
                 status::remove(&mut self.status, SCALED);
             }
             Err(error) => {
-                let message = format!("cannot stop the adapter: {}", chain(&error));
-                return Err(self.fail(DEPLOYED, "ReceiveAdapterUpdateFailed", message));
+                return Err(self.write_failed(DEPLOYED, UPDATE_FAILED, "stop the adapter", &error));
             }
         }
         Ok(())
+    }
+
+    fn write_failed(
+        &mut self,
+        condition: &str,
+        reason: &str,
+        action: &str,
+        error: &ApplyError,
+    ) -> Stop {
+        match error.is_race() {
+            true => Stop::Again,
+            false => self.fail(condition, reason, format!("cannot {action}: {error}")),
+        }
     }
 
     async fn slot<'s, S: State>(
@@ -170,7 +161,7 @@ impl<'a> Pass<'a> {
             }
             let live = slot.live.as_ref().map(|live| live.manifest());
             if live.is_some() {
-                reason = "ReceiveAdapterUpdateFailed";
+                reason = UPDATE_FAILED;
             }
             let wanted = plan.deployment(live.as_ref().map(|live| &live["spec"]["selector"]));
             let deployment = slot
@@ -179,15 +170,8 @@ impl<'a> Pass<'a> {
             Ok::<_, ApplyError>((slot, deployment))
         };
         applied.await.map_err(|error| {
-            self.fail(
-                DEPLOYED,
-                reason,
-                format!(
-                    "cannot apply Deployment {}: {}",
-                    plan.workload,
-                    chain(&error)
-                ),
-            )
+            let action = format!("apply Deployment {}", plan.workload);
+            self.write_failed(DEPLOYED, reason, &action, &error)
         })
     }
 
@@ -219,9 +203,9 @@ impl<'a> Pass<'a> {
             .waking_until
             .take_if(|until| *until <= now || rollout.replicas == 0 || rollout.available > 0);
         let waking_until = memory.waking_until;
-        waking_until
-            .into_iter()
-            .for_each(|until| self.again_at(until));
+        if let Some(until) = waking_until {
+            self.again_at(until);
+        }
 
         let pod_fault = self.pod_fault(plan).await;
         let finding = health::deployed(plan, rollout, pod_fault, waking_until.is_some());
@@ -261,4 +245,11 @@ impl<'a> Pass<'a> {
             .inspect_err(|error| tracing::warn!(error = chain(error), "cannot read a pod's Events"))
             .ok()?
     }
+}
+
+fn has_transformer(deployment: &Child<Rollout>) -> bool {
+    let manifest = deployment.manifest();
+    let variables = manifest["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
+    let mut variables = variables.into_iter().flatten();
+    variables.any(|it| it["name"] == TRANSFORMER_URI && it["value"].is_string())
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
-use super::apply;
+use super::apply::{self, ApplyError};
 use super::cache::Key;
 use super::pass::{Checked, Pass, Stop};
 use super::status::{self, Finding, IDENTITY};
@@ -62,13 +62,16 @@ impl Identities {
     }
 }
 
-/// What a ServiceAccount is annotated with.
-#[derive(Debug, PartialEq)]
-pub(super) struct Account(Option<String>);
+/// A ServiceAccount's uid and annotation. One that is made again has lost its owners.
+#[derive(Debug, PartialEq, serde::Serialize)]
+pub(super) struct Account(Option<String>, Option<String>);
 
 impl Account {
     pub fn of(account: DynamicObject) -> Self {
-        Self(account.annotations().get(GOOGLE_ACCOUNT).cloned())
+        Self(
+            account.uid(),
+            account.annotations().get(GOOGLE_ACCOUNT).cloned(),
+        )
     }
 }
 
@@ -102,7 +105,7 @@ impl Pass<'_> {
         };
         let (accounts, key) = (&self.run.children.accounts, Key::new(self.namespace, name));
         self.follow(accounts, &key);
-        let question = self.question(json!([google, accounts.get(&key).map(|it| it.0.clone())]));
+        let question = self.question(json!([google, accounts.get(&key).as_deref()]));
         if !self.memory.identity_checked.answers(question) {
             self.memory.identity_checked = Checked::default();
             let finding = self.bind(name, google).await;
@@ -132,14 +135,15 @@ impl Pass<'_> {
             let replaces = earlier
                 .as_ref()
                 .map(|it| it.google_service_account.as_str());
-            self.ensure_account(name, google, replaces)
-                .await
-                .map_err(|error| {
-                    Stop::Failed(format!(
-                        "cannot write ServiceAccount {name}: {}",
-                        chain(&error)
-                    ))
-                })?
+            match self.ensure_account(name, google, replaces).await {
+                Ok(finding) => finding,
+                Err(error) if error.is_race() => return Err(Stop::Again),
+                Err(error) => {
+                    return Err(Stop::Failed(format!(
+                        "cannot write ServiceAccount {name}: {error}"
+                    )));
+                }
+            }
         };
         let wanted = Binding {
             google_service_account: google.to_owned(),
@@ -181,7 +185,7 @@ impl Pass<'_> {
         name: &str,
         google: &str,
         replaces: Option<&str>,
-    ) -> kube::Result<Finding> {
+    ) -> Result<Finding, ApplyError> {
         let api = Api::<ServiceAccount>::namespaced(self.run.context.client(), self.namespace);
         let owner = serde_json::from_value(owner_reference(&self.object.metadata))
             .map_err(kube::Error::SerdeError)?;
@@ -197,10 +201,8 @@ impl Pass<'_> {
                 metadata,
                 ..Default::default()
             };
-            return api
-                .create(&Default::default(), &account)
-                .await
-                .map(|_| Finding::TRUE);
+            api.create(&Default::default(), &account).await?;
+            return Ok(Finding::TRUE);
         };
         let mut changes = json!({});
         // One that no PullSubscription owns is the user's, and must not be collected.
@@ -233,14 +235,8 @@ impl Pass<'_> {
 
     /// The record goes first, so that no crash leaves a grant which nothing will revoke.
     async fn grant(&mut self, wanted: Binding) -> Result<(), Stop> {
-        let (
-            identities,
-            Binding {
-                google_service_account: google,
-                member,
-                ..
-            },
-        ) = (&self.run.identities, &wanted);
+        let identities = &self.run.identities;
+        let (google, member) = (&wanted.google_service_account, &wanted.member);
         let _turn = identities.turn(google).await?;
         let exists = identities
             .iam

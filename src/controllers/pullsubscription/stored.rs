@@ -127,7 +127,7 @@ impl Objects {
 pub(super) enum WriteError {
     #[error("the object has changed or gone")]
     Stale,
-    #[error(transparent)]
+    #[error("{}", chain(.0))]
     Api(kube::Error),
     #[error(transparent)]
     Watch(#[from] Unavailable),
