@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use google_cloud_gax::client_builder;
 use google_cloud_gax::error::rpc::Code;
 use google_cloud_pubsub::client::{SubscriptionAdmin, TopicAdmin};
 use google_cloud_pubsub::model::Subscription;
-use google_cloud_wkt::FieldMask;
+use google_cloud_wkt::{FieldMask, Timestamp};
 
 use super::Connection;
 use super::admin::{CallError, Pacer, found};
@@ -75,6 +76,18 @@ impl Subscriptions {
             .set_subscription(name);
         let answer = self.pacer.call("delete", name, request, |it| it.send());
         Ok(found(answer.await)?.is_some())
+    }
+
+    /// Discards the messages that were published before `time`.
+    pub async fn seek(&self, name: &str, time: SystemTime) -> Result<(), CallError> {
+        let time = Timestamp::try_from(time).unwrap_or_default();
+        let request = self
+            .subscriptions
+            .seek()
+            .set_subscription(name)
+            .set_time(time);
+        let answer = self.pacer.call("seek", name, request, |it| it.send());
+        answer.await.map(drop)
     }
 
     /// Whether the topic exists.

@@ -34,7 +34,7 @@ fn jitter(base: Duration, factor: f64) -> Duration {
 }
 
 /// The pause after this many failures in a row.
-fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
+pub(crate) fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
     let doubled = first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)));
     jitter(doubled.min(longest), 0.1)
 }

@@ -21,6 +21,13 @@ rules:
   - apiGroups: [keda.sh]
     resources: [scaledobjects, triggerauthentications]
     verbs: [list, watch, create, patch, delete]
+  # For fast wake.
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [get]
   # Tidegate deletes none itself, but the API server may ask for that right of whoever adds an owner.
   - apiGroups: [""]
     resources: [serviceaccounts]

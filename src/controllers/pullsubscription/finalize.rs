@@ -51,11 +51,14 @@ impl Pass<'_> {
             Err(Stop::Failed(why)) => return Err(self.wait(identity::DELETE_FAILED, why)),
             released => released?,
         }
-        self.delete_subscription().await.map_err(|why| {
+        let note = self.delete_subscription().await.map_err(|why| {
             let way_out =
                 "To finish without deleting the subscription, set spec.deletionPolicy to Retain";
             self.wait("SubscriptionDeleteFailed", format!("{why}. {way_out}"))
-        })
+        })?;
+        let finalized = self.finalize_wake().await;
+        finalized.map_err(|why| self.wait("FastWakeFailed", why))?;
+        Ok(note)
     }
 
     fn wait(&mut self, reason: &str, why: String) -> Stop {

@@ -43,6 +43,17 @@ pub(super) struct PullSubscriptionFlags {
     /// A ClusterTriggerAuthentication for KEDA to read backlogs with, in place of each object's credentials
     #[arg(long, value_name = "NAME")]
     cluster_trigger_authentication: Option<String>,
+
+    /// Start an adapter from zero as a message is published, and not when KEDA sees the backlog
+    #[arg(
+        long,
+        value_name = "BOOL",
+        action = clap::ArgAction::Set,
+        num_args = 0..=1,
+        default_missing_value = "true",
+        default_value_t = true
+    )]
+    pub fast_wake: bool,
 }
 
 impl PullSubscriptionFlags {

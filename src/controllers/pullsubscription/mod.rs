@@ -18,6 +18,7 @@ mod settings;
 mod status;
 mod stored;
 mod subscription;
+mod wake;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,6 +38,7 @@ use self::flags::{AllowedProjects, PullSubscriptionFlags};
 use self::identity::Identities;
 use self::pass::Memory;
 use self::stored::{Objects, Stored};
+use self::wake::Wake;
 use crate::gcp::subscriptions::Subscriptions;
 use crate::gcp::{self, Connection};
 use crate::manager::{Context, Outcome, Registration, StartError};
@@ -69,6 +71,7 @@ struct Reconciler {
     addressables: Addressables,
     subscriptions: Subscriptions,
     identities: Identities,
+    wake: Arc<Wake>,
     /// By uid. An object's entry is taken out for the length of a pass.
     memories: Mutex<HashMap<String, Memory>>,
     queue: mpsc::UnboundedSender<ObjectRef<Stored>>,
@@ -92,6 +95,7 @@ async fn start(context: Context, flags: PullSubscriptionFlags) -> Result<Outcome
         addressables: Addressables::default(),
         subscriptions: Subscriptions::new(&connection).await?,
         identities: Identities::new(&connection).await?,
+        wake: Wake::new(flags.fast_wake, &context, &connection)?,
         memories: Mutex::default(),
         queue,
         context: context.clone(),

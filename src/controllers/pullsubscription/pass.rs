@@ -13,7 +13,7 @@ use super::cache::{Cache, Following, Key, Listener};
 use super::status::{self, Finding};
 use super::stored::{Stored, WriteError};
 use super::subscription::Attached;
-use super::{Reconciler, addressables, data_plane};
+use super::{Reconciler, addressables, data_plane, wake};
 use crate::manager::EventType;
 use crate::pullsubscription::PullSubscriptionStatus;
 use crate::telemetry::logging::chain;
@@ -29,6 +29,7 @@ pub(super) struct Memory {
     /// The subscription as it was last seen.
     pub attached: Option<Attached>,
     pub data_plane: data_plane::Memory,
+    pub wake: wake::Memory,
     interests: Interests,
 }
 

@@ -54,6 +54,7 @@ impl Reconciler {
         };
         let mut pass = Pass::new(self, object, memory);
         let outcome = pass.converge(is_new).await;
+        pass.reconcile_wake().await;
         pass.report(outcome).await
     }
 }

@@ -11,6 +11,7 @@ pub(super) const TRANSFORMER: &str = "TransformerProvided";
 pub(super) const SUBSCRIBED: &str = "Subscribed";
 pub(super) const DEPLOYED: &str = "Deployed";
 pub(super) const SCALED: &str = "ScaledObjectReady";
+pub(super) const FAST_WAKE: &str = "FastWake";
 
 /// The reason of the one False condition that is normal.
 pub(super) const NO_TRANSFORMER: &str = "TransformerNil";
@@ -91,7 +92,7 @@ pub(super) fn set(status: &mut PullSubscriptionStatus, type_: &str, finding: Fin
         status: finding.status.to_owned(),
         reason: finding.reason,
         message: finding.message,
-        severity: matches!(type_, IDENTITY | TRANSFORMER).then(|| "Info".to_owned()),
+        severity: matches!(type_, IDENTITY | TRANSFORMER | FAST_WAKE).then(|| "Info".to_owned()),
         last_transition_time: get(status, type_).and_then(|it| it.last_transition_time.clone()),
     };
     if get(status, type_) != Some(&new) {

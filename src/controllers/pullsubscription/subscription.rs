@@ -25,6 +25,9 @@ pub(super) struct Attached {
     pub id: String,
     /// Whether it would expire with no adapter running.
     pub needs_replica: bool,
+    /// `None` once no new message can reach it.
+    pub topic: Option<String>,
+    pub filter: String,
 }
 
 /// Why there is no working subscription, and what to do about it.
@@ -134,7 +137,12 @@ impl Pass<'_> {
         self.status.project_id = Some(project.to_owned());
         self.status.subscription_id = Some(id.clone());
         let needs_replica = !owned && can_expire(&live) && spec.scaling.min_scale == 0;
-        self.memory.attached = Some(Attached { id, needs_replica });
+        self.memory.attached = Some(Attached {
+            id,
+            needs_replica,
+            topic: (!is_cut_off(&live)).then(|| live.topic.clone()),
+            filter: live.filter.clone(),
+        });
         if is_cut_off(&live) {
             Ok(cut_off(&live, &wanted, owned))
         } else if owned {
@@ -281,7 +289,7 @@ impl Pass<'_> {
 }
 
 /// Whether no new message will ever reach it.
-fn is_cut_off(live: &Subscription) -> bool {
+pub(super) fn is_cut_off(live: &Subscription) -> bool {
     live.topic == DELETED_TOPIC || live.detached
 }
 

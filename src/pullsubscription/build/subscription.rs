@@ -10,7 +10,7 @@ use crate::pullsubscription::validate::{DEFAULT_ACK_DEADLINE, DEFAULT_RETENTION}
 use crate::pullsubscription::{PullSubscriptionSpec, PullSubscriptionStatus, Topic, Validated};
 
 /// Tells a subscription that Tidegate made from one that it takes over.
-const MADE_HERE: (&str, &str) = ("managed-by", "tidegate");
+pub(crate) const MADE_HERE: (&str, &str) = ("managed-by", "tidegate");
 const UNSET: &str = "unset";
 
 /// The full name of a subscription.
