@@ -22,7 +22,8 @@ const URI: &AsciiSet = &CONTROLS
 /// `text` as it is, which is what knative-gcp's sinks expect, less the blanks at either end that
 /// HTTP does not carry. Text with a control character fits no header, and is percent-encoded.
 pub fn header_value(text: &str) -> HeaderValue {
-    HeaderValue::from_str(text.trim_matches([' ', '\t'])).unwrap_or_else(|_| encode(text, HEADER))
+    let trimmed = text.trim_matches([' ', '\t']);
+    HeaderValue::from_bytes(trimmed.as_bytes()).unwrap_or_else(|_| encode(text, HEADER))
 }
 
 /// `text` as a URI reference.
