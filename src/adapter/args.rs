@@ -1,7 +1,6 @@
 //! The adapter's settings: knative-gcp's environment and a few additions, each also a flag.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::option::Option as Blank;
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use url::Url;
 
 use super::convert::AdapterType;
 use crate::duration::parse_unsigned;
+use crate::listen::Listen;
 use crate::pullsubscription::{RESOURCE, is_project};
 use crate::telemetry::logging;
 use crate::telemetry::traces::TraceConfig;
@@ -69,14 +69,14 @@ pub struct AdapterArgs {
     #[arg(long, env = "ORDERED", value_name = "ORDERED", action = clap::ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true", value_parser = switch)]
     pub(super) ordered: bool,
 
-    /// Address of /metrics, /healthz and /readyz
+    /// Port, or address and port, of /metrics, /healthz and /readyz
     #[arg(
         long,
         env = "METRICS_LISTEN",
         value_name = "METRICS_LISTEN",
-        default_value = "0.0.0.0:9090"
+        default_value = "9090"
     )]
-    pub(super) metrics_listen: SocketAddr,
+    pub(super) metrics_listen: Listen,
 
     /// The PullSubscription's name, for metrics and spans
     #[arg(long, env = "NAME", default_value = "")]

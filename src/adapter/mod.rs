@@ -11,6 +11,7 @@ mod delivery;
 mod dispatch;
 mod endpoint;
 mod event_count;
+mod keepalive;
 mod keys;
 mod outcome;
 mod pull;
@@ -21,7 +22,6 @@ mod trace;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
 pub use args::AdapterArgs;
@@ -30,7 +30,7 @@ use self::convert::Converter;
 use self::delivery::Delivery;
 use self::dispatch::Dispatcher;
 use self::pull::Puller;
-use crate::lifecycle::{Readiness, termination};
+use crate::lifecycle::{Readiness, raise_file_limit, termination};
 use crate::pullsubscription::Topic;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces::Traces;
@@ -44,8 +44,7 @@ const ACK_GRACE: Duration = Duration::from_secs(23);
 /// Runs the adapter until SIGTERM or SIGINT. Call it outside any Tokio runtime.
 pub fn run(args: AdapterArgs) -> anyhow::Result<()> {
     logging::init(args.log_level);
-    // Each delivery holds a socket, and container runtimes may start a process with only 1,024.
-    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    raise_file_limit()?;
     // One thread outruns a Pub/Sub stream, and saves the wake-ups between threads. To use more
     // cores, KEDA adds replicas.
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -67,9 +66,7 @@ async fn serve(args: AdapterArgs) -> anyhow::Result<()> {
     let metrics = Metrics::for_process();
     let traces = Traces::start("tidegate-adapter", &args.tracing)
         .context("K_TRACING_CONFIG names an endpoint that cannot be used")?;
-    let listener = TcpListener::bind(args.metrics_listen)
-        .await
-        .with_context(|| format!("cannot listen on {}", args.metrics_listen))?;
+    let listener = args.metrics_listen.bind().await?;
     let probes = axum::serve(listener, probes::router(metrics.clone(), readiness.clone()));
 
     let work = async {

@@ -101,8 +101,11 @@ impl<'a> Puller<'a> {
             };
             // The same client keeps its ID, by which Pub/Sub hands a stream's state to the next.
             loop {
-                let messages = self.open(&subscriber, &subscription);
-                match self.read(messages, &subscription, dispatcher).await {
+                let end = match self.open(&subscriber, &subscription) {
+                    Ok(messages) => self.read(messages, &subscription, dispatcher).await,
+                    Err(error) => End::Failed(error),
+                };
+                match end {
                     End::Stopped => return,
                     End::Idle => break,
                     End::Expired => self.pause().await,
@@ -118,7 +121,7 @@ impl<'a> Puller<'a> {
         self.settling.wait().await;
     }
 
-    fn open(&self, subscriber: &Subscriber, subscription: &str) -> Messages {
+    fn open(&self, subscriber: &Subscriber, subscription: &str) -> Result<Messages, Broken> {
         let stream = subscriber
             .subscribe(subscription)
             .set_max_lease_extension(self.args.ack_deadline)
@@ -141,10 +144,10 @@ impl<'a> Puller<'a> {
         let mut check = pin!(sleep(PROVEN_AFTER));
         let (mut proven, mut active) = (false, true);
         let mut unstarted = None;
-        loop {
+        let end = loop {
             tokio::select! {
                 biased;
-                () = &mut stopped => break,
+                () = &mut stopped => break End::Stopped,
                 next = messages.next() => match next {
                     Ok((message, handler)) => {
                         self.prove(&mut proven, subscription);
@@ -156,7 +159,7 @@ impl<'a> Puller<'a> {
                             }
                             () = &mut stopped => {
                                 unstarted = Some(handler);
-                                break;
+                                break End::Stopped;
                             }
                         }
                     }
@@ -166,15 +169,15 @@ impl<'a> Puller<'a> {
                 () = &mut check => {
                     self.prove(&mut proven, subscription);
                     if !active && dispatcher.is_empty() {
-                        return End::Idle;
+                        break End::Idle;
                     }
                     active = false;
                     check.as_mut().reset(Instant::now() + MAX_IDLE);
                 }
             }
-        }
-        dispatcher.hand_back(messages.close().await.into_iter().chain(unstarted));
-        End::Stopped
+        };
+        dispatcher.hand_back(unstarted.into_iter().chain(messages.close().await));
+        end
     }
 
     fn prove(&mut self, proven: &mut bool, subscription: &str) {

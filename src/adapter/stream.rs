@@ -7,8 +7,8 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use google_cloud_auth::credentials::{CacheableResource, Credentials, CredentialsProvider};
 use google_cloud_auth::errors::CredentialsError;
 use google_cloud_pubsub::client::Subscriber;
@@ -17,18 +17,19 @@ use google_cloud_pubsub::subscriber::MessageStream;
 use google_cloud_pubsub::subscriber::handler::Handler;
 use http::{Extensions, HeaderMap};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout};
+use tokio::task::coop::unconstrained;
+use tokio::task::yield_now;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use super::keepalive::Keepalive;
 use crate::gcp::Connection;
 
 const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// At the close, messages are collected until none has come for this long. It covers the 100 ms
-/// that acks wait for their batch, since each ack lets the server send another message.
-const QUIET: Duration = Duration::from_millis(250);
-const MAX_COLLECTING: Duration = Duration::from_secs(2);
+/// How long the server has to end a stream that is half-closed.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 tokio::task_local! {
     /// Set while a stream is polled, and so not for acks, which are sent by other tasks.
@@ -46,6 +47,8 @@ pub(super) enum Broken {
     Timeout(&'static str),
     #[error("cannot build the client")]
     Client(#[from] google_cloud_gax::client_builder::Error),
+    #[error("cannot start a thread")]
+    Thread(#[source] std::io::Error),
     #[error("Pub/Sub refused the pull")]
     Refused(#[source] google_cloud_pubsub::Error),
     /// Routine, when it is rare: Pub/Sub ends every stream sooner or later.
@@ -74,12 +77,13 @@ pub(super) async fn connect(connection: &Connection) -> Result<Subscriber, Broke
 /// The messages of one stream. Leases on those taken from it are kept up after it is dropped.
 pub(super) struct Messages {
     items: BoxStream<'static, Result<(Message, Handler), Broken>>,
+    keepalive: Keepalive,
     _ended: DropGuard,
 }
 
 impl Messages {
     /// Gives `settling` a task that lasts until the stream has ended and its last ack is sent.
-    pub fn new(stream: MessageStream, settling: &TaskTracker) -> Self {
+    pub fn new(stream: MessageStream, settling: &TaskTracker) -> Result<Self, Broken> {
         let acks = stream.shutdown_token();
         let ended = CancellationToken::new();
         let guard = ended.clone().drop_guard();
@@ -106,10 +110,14 @@ impl Messages {
                 false => Broken::Refused(error),
             })
         });
-        Self {
-            items: messages.fuse().boxed(),
+        let mut items = messages.fuse().boxed();
+        // Nothing can come of this poll, which ends where `OpenOnce` yields.
+        let first_poll = || drop(unconstrained(items.next()).now_or_never());
+        Ok(Self {
+            keepalive: Keepalive::capture(first_poll).map_err(Broken::Thread)?,
+            items,
             _ended: guard,
-        }
+        })
     }
 
     /// The next message. Cancelling this loses nothing.
@@ -120,11 +128,10 @@ impl Messages {
     /// Closes the stream, and returns the messages that were buffered or on their way. Left on the
     /// stream they would wait out their deadline; nacked while it is open they would come back.
     pub async fn close(mut self) -> Vec<Handler> {
-        let began = Instant::now();
+        drop(self.keepalive);
+        let deadline = Instant::now() + CLOSE_TIMEOUT;
         let mut unread = Vec::new();
-        while began.elapsed() < MAX_COLLECTING
-            && let Ok(Ok((_, handler))) = timeout(QUIET, self.next()).await
-        {
+        while let Ok(Some(Ok((_, handler)))) = timeout_at(deadline, self.items.next()).await {
             unread.push(handler);
         }
         unread
@@ -142,6 +149,8 @@ impl CredentialsProvider for OpenOnce {
         if OPENED.try_with(|opened| opened.replace(true)) == Ok(true) {
             return Err(CredentialsError::from_msg(false, "a stream is opened once"));
         }
+        // Credentials spawn tasks too, which must not end up with the stream's `Keepalive`.
+        yield_now().await;
         self.0.headers(extensions).await
     }
 }
