@@ -53,7 +53,7 @@ pub fn is_project(project: &str) -> bool {
 }
 
 /// Whether `name` is an RFC 1123 subdomain, as most Kubernetes names are.
-pub(super) fn is_dns_name(name: &str) -> bool {
+pub fn is_dns_name(name: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty()
             && !label.starts_with('-')

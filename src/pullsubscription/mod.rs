@@ -13,7 +13,7 @@ mod update;
 mod validate;
 
 pub use destination::Target;
-pub use ids::{Topic, is_project};
+pub use ids::{Topic, is_dns_name, is_project};
 pub use spec::*;
 pub use status::*;
 pub use update::judge;
