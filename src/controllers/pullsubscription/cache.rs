@@ -237,14 +237,29 @@ impl<T: PartialEq> Cache<T> {
             Some(new) => self.entries.lock().insert(place.clone(), new.clone()),
             None => self.entries.lock().remove(&place),
         };
+        if self.source.by_label && old.is_none() {
+            self.forget_elsewhere(&place);
+        }
         self.progress.advance(version);
         if old != new {
-            let followers = self.followers.lock();
-            followers
-                .get(&place.0)
-                .into_iter()
-                .flatten()
-                .for_each(|tell| tell());
+            self.tell(&place.0);
+        }
+    }
+
+    /// An object whose label has a new value is still filed under the old one.
+    fn forget_elsewhere(&self, (key, name): &(Key, String)) {
+        let is_stale = |(other, other_name): &(Key, String), _: &mut Arc<T>| {
+            other_name == name && other.namespace == key.namespace && other != key
+        };
+        let stale = self.entries.lock().extract_if(.., is_stale).next();
+        if let Some(((key, _), _)) = stale {
+            self.tell(&key);
+        }
+    }
+
+    fn tell(&self, key: &Key) {
+        for listener in self.followers.lock().get(key).into_iter().flatten() {
+            listener();
         }
     }
 

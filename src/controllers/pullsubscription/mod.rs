@@ -21,14 +21,13 @@ mod subscription;
 mod wake;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::channel::mpsc;
 use futures::{StreamExt, stream};
 use kube::runtime::controller::{self, Controller};
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
 use self::addressables::Addressables;
 use self::cache::Listener;
@@ -62,7 +61,7 @@ struct Reconciler {
     context: Context,
     install: Install,
     default_project: Option<String>,
-    metadata_project: OnceCell<String>,
+    metadata_project: OnceLock<String>,
     allowed_projects: AllowedProjects,
     cluster_domain: String,
     config: Arc<Config>,
@@ -86,7 +85,7 @@ async fn start(context: Context, flags: PullSubscriptionFlags) -> Result<Outcome
     let reconciler = Arc::new(Reconciler {
         install,
         default_project: flags.project()?,
-        metadata_project: OnceCell::new(),
+        metadata_project: OnceLock::new(),
         allowed_projects: flags.allowed_projects,
         cluster_domain: destination::cluster_domain(),
         config,
@@ -126,8 +125,11 @@ impl Reconciler {
 
     /// The project that the cluster is in.
     async fn metadata_project(&self) -> Result<&String, gcp::MetadataError> {
-        self.metadata_project
-            .get_or_try_init(gcp::metadata_project)
-            .await
+        if let Some(project) = self.metadata_project.get() {
+            return Ok(project);
+        }
+        // Outside the cell, where each worker would wait out the timeouts of all the others.
+        let project = gcp::metadata_project().await?;
+        Ok(self.metadata_project.get_or_init(|| project))
     }
 }

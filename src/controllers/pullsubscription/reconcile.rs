@@ -21,6 +21,8 @@ impl Reconciler {
         let uid = object.uid().unwrap_or_default();
         let mut memory = self.memories.lock().remove(&uid).unwrap_or_default();
         let outcome = self.pass(&object, &mut memory).await;
+        let (namespace, name) = (object.namespace(), object.name_any());
+        tracing::debug!(namespace, object = name, ?outcome, "finished a pass");
         // Checked under the lock, so that a deletion cannot slip in between.
         let mut memories = self.memories.lock();
         if self.objects.current(&object).is_some() {
