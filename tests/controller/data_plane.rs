@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::eventually;
 use testbed::world::*;
-use tidegate::pullsubscription::build::{names::Origin, subscription};
+use tidegate::pullsubscription::build::{ADAPTER_LABEL, names::Origin, subscription};
 
 pub async fn children_are_stamped_owned_and_collected(world: &World) {
     let space = world.space("children").await;
@@ -292,4 +292,9 @@ pub async fn a_failing_adapter_is_reported(world: &World) {
         &pull.subscription,
     ];
     pull.reports("Ready", "False", &words).await;
+
+    let set_aside = json!({"metadata": {"labels": {ADAPTER_LABEL: "set-aside"}}});
+    space.patch(POD, &pod, set_aside).await;
+    let recovered = |it: &Value| condition(it, "Ready")["reason"] != "AdapterCrashing";
+    space.until(PULL, &pull.name, recovered).await;
 }

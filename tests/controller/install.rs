@@ -5,11 +5,13 @@ use testbed::{NAMESPACE, Server, until};
 
 use testbed::world::*;
 
-pub async fn adapters_follow_the_config_maps(world: &World) {
+pub async fn adapters_follow_the_config_maps(world: &World, server: &Server) {
     let (system, space) = (world.existing(NAMESPACE), world.space("configured").await);
     let pull = space.pull("orders", json!({})).await;
     pull.adapter_gets("K_LOGGING_CONFIG", r#"{"level":"info"}"#)
         .await;
+    let logs_passes = || server.process.log().contains("finished a pass");
+    assert!(!logs_passes());
     for (name, data, replacement) in [
         (
             "config-observability",
@@ -29,7 +31,7 @@ pub async fn adapters_follow_the_config_maps(world: &World) {
         .create(
             CONFIG_MAP,
             "config-logging",
-            json!({"data": {"loglevel.receive_adapter": "debug"}}),
+            json!({"data": {"loglevel.receive_adapter": "debug", "loglevel.controller": "debug"}}),
         )
         .await;
     pull.adapter_gets("K_LOGGING_CONFIG", r#"{"level":"debug"}"#)
@@ -44,6 +46,7 @@ pub async fn adapters_follow_the_config_maps(world: &World) {
     )
     .await;
     pull.ready().await;
+    until("a line at the debug level", async || logs_passes()).await;
 }
 
 /// Continues from [`adapters_follow_the_config_maps`].

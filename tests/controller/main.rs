@@ -65,6 +65,6 @@ async fn pull_subscriptions_are_reconciled() {
         Box::pin(deletion::it_finishes_with_the_namespace(world)),
     ])
     .await;
-    install::adapters_follow_the_config_maps(world).await;
+    install::adapters_follow_the_config_maps(world, &server).await;
     install::a_restart_writes_nothing(world, server, limit).await;
 }

@@ -20,6 +20,7 @@ async fn the_migration_and_uninstall_guides_lose_nothing() {
         ancient,
         sourced,
         retired,
+        ..
     } = &original;
     let shop = orders.space;
     let before = shop.list(DEPLOYMENT).await;
@@ -71,6 +72,10 @@ async fn the_migration_and_uninstall_guides_lose_nothing() {
         "1s"
     );
 
+    let lifts_expiry = |it: &String| it.contains(r#""updateMask":"expirationPolicy""#);
+    assert!(world.front.writes(&orders.id).iter().any(lifts_expiry));
+    faulty_objects_wait_to_be_mended(&original).await;
+
     guide.follow("7. Remove the rest of knative-gcp");
     guide.assert_followed();
     assert!(shop.api(SOURCE).get("source").await.is_err());
@@ -97,6 +102,20 @@ async fn adapters_run_until_keda_is_installed(world: &World) {
     install_keda(&world.cluster).await;
     pull.ready().await;
     pull.child(SCALED_OBJECT, |_| true).await;
+}
+
+async fn faulty_objects_wait_to_be_mended(original: &Original<'_>) {
+    for (pull, field) in [
+        (&original.faulty, "spec.ackDeadline"),
+        (&original.misshapen, "extensions.count"),
+    ] {
+        pull.reports("Ready", "False", &["InvalidSpec", field])
+            .await;
+        pull.child(DEPLOYMENT, |it| pod(it).contains(r#""image":"original""#))
+            .await;
+    }
+    original.faulty.edit(json!({"ackDeadline": "10s"})).await;
+    original.faulty.ready().await;
 }
 
 async fn adapters_run_once_keda_is_gone(pull: &Pull<'_>) {

@@ -22,6 +22,10 @@ pub struct Original<'a> {
     pub sourced: Pull<'a>,
     /// Never gets the class.
     pub retired: Pull<'a>,
+    /// Has a value that the original admitted and Tidegate does not.
+    pub faulty: Pull<'a>,
+    /// Has a field of the wrong type, where the original's schema did not look.
+    pub misshapen: Pull<'a>,
 }
 
 impl<'a> Original<'a> {
@@ -45,6 +49,11 @@ impl<'a> Original<'a> {
         let fields = json!({"spec": {"secret": key, "retentionDuration": "24h"}});
         let orders = reconciled(shop, PULL, "orders", fields, by_hand()).await;
         let retired = reconciled(shop, PULL, "retired", json!({}), json!({})).await;
+
+        let fields = json!({"spec": {"ackDeadline": "5s"}});
+        let faulty = reconciled(shop, PULL, "faulty", fields, json!({})).await;
+        let fields = json!({"spec": {"ceOverrides": {"extensions": {"count": 1}}}});
+        let misshapen = reconciled(shop, PULL, "misshapen", fields, json!({})).await;
 
         let finalizers = json!({"metadata": {"finalizers": [SOURCE.0]}});
         let source = shop.create(SOURCE, "source", finalizers).await;
@@ -71,6 +80,8 @@ impl<'a> Original<'a> {
             ancient,
             sourced,
             retired,
+            faulty,
+            misshapen,
         }
     }
 }
