@@ -39,7 +39,7 @@ async fn main() {
 
 fn serve(world: &World) -> Command {
     let mut command = world.serve_command();
-    command.arg("--leader-elect=false");
+    command.args(["--leader-elect=false", "--fast-wake=false"]);
     command
 }
 

@@ -20,9 +20,11 @@ use testbed::world::{self, World};
 
 const TIDEGATE: &str = env!("CARGO_BIN_EXE_tidegate");
 
-/// `tidegate serve` for the tests of the reconcile loop.
+/// `tidegate serve` without fast wake, which has tests of its own.
 fn serve(world: &World) -> Command {
-    world.serve_command()
+    let mut command = world.serve_command();
+    command.arg("--fast-wake=false");
+    command
 }
 
 /// The only replica, which answers the webhooks and needs no election.
