@@ -73,7 +73,7 @@ pub(super) fn keeper(
     ) {
         (Some((certificate, key)), _) => Source::Files(Files { certificate, key }),
         (None, Some(cluster)) => Source::Secret {
-            api: Api::default_namespaced(cluster.client.clone()),
+            api: Api::default_namespaced(cluster.client.clone()).into(),
             name: args.tls.tls_secret.clone(),
             lifetime,
         },

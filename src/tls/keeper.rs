@@ -34,7 +34,7 @@ pub enum Source {
     /// Tidegate's own, kept in a Secret and renewed with a third of their life left.
     Secret {
         /// The Secrets of Tidegate's namespace.
-        api: Api<Secret>,
+        api: Box<Api<Secret>>,
         /// The Secret's name.
         name: String,
         /// How long each certificate is valid.
@@ -60,17 +60,20 @@ enum Change {
     Configuration(usize, Option<DynamicObject>),
 }
 
-/// The cluster as last seen.
+/// The cluster as last seen. An outer `None` is "not read yet".
 #[derive(Default)]
 struct View {
-    /// The outer `None` is "not read yet".
     secret: Option<Option<Secret>>,
-    configurations: [Option<DynamicObject>; 2],
+    configurations: [Option<Option<DynamicObject>>; 2],
 }
 
 impl View {
+    /// None until both configurations are read, lest the server turn ready on the trust of one.
     fn callers(&self) -> Vec<Caller> {
-        let configurations = self.configurations.iter().flatten();
+        let [Some(mutating), Some(validating)] = &self.configurations else {
+            return Vec::new();
+        };
+        let configurations = mutating.iter().chain(validating);
         configurations.flat_map(webhooks::callers).collect()
     }
 }
@@ -116,7 +119,9 @@ impl Keeper {
             {
                 match change {
                     Change::Secret(secret) => view.secret = Some(secret),
-                    Change::Configuration(index, object) => view.configurations[index] = object,
+                    Change::Configuration(index, object) => {
+                        view.configurations[index] = Some(object)
+                    }
                 }
             }
         }
@@ -126,7 +131,7 @@ impl Keeper {
         let mut streams = vec![stream::pending().boxed()];
         if let Source::Secret { api, name, .. } = &self.source {
             streams.push(
-                watch::by_name(api.clone(), name)
+                watch::by_name(Api::clone(api), name)
                     .map(Change::Secret)
                     .boxed(),
             );
@@ -191,7 +196,7 @@ impl Keeper {
             .concat();
             for (api, configuration) in webhooks::apis(client).iter().zip(&mut view.configurations)
             {
-                if let Some(configuration) = configuration {
+                if let Some(Some(configuration)) = configuration {
                     webhooks::publish(api, configuration, &needed).await?;
                 }
             }
