@@ -8,8 +8,10 @@ mod cluster;
 mod emulator;
 mod process;
 mod relay;
+mod review;
 mod server;
 mod sink;
+pub mod stall;
 pub mod world;
 
 use std::fmt::Debug;
@@ -23,6 +25,7 @@ pub use cluster::{Cluster, NAMESPACE};
 pub use emulator::Emulator;
 pub use process::{Process, output};
 pub use relay::Relay;
+pub use review::{Standalone, https_client, review};
 pub use server::{Server, http_client, metric};
 pub use sink::{Received, Sink};
 
