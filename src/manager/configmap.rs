@@ -4,18 +4,15 @@ use std::{collections::BTreeMap, pin::pin, sync::OnceLock};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{
-    Api,
-    runtime::{WatchStreamExt, watcher},
-};
+use kube::Api;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Shared, flags::Flags};
 use crate::{
     options::{Election, Key, Options, Parsed, parse_configmap},
-    telemetry::logging::chain,
     verdict::summary,
+    watch::by_name,
 };
 
 type Data = BTreeMap<String, String>;
@@ -39,8 +36,8 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Waits until the ConfigMap has been read, or is known to be absent or forbidden. Acting
-    /// sooner could start a controller that it turns off, or seek another Lease than it names.
+    /// Waits until the ConfigMap has been read, or is known to be absent. Acting sooner could
+    /// start a controller that it turns off, or seek another Lease than it names.
     pub async fn loaded(&self) {
         self.loaded.cancelled().await;
     }
@@ -53,28 +50,13 @@ impl<'a> Follower<'a> {
     /// Applies each version of the ConfigMap, for ever.
     pub async fn follow(&self) {
         let api = Api::<ConfigMap>::namespaced(self.shared.client.clone(), &self.shared.namespace);
-        let configmap = &self.flags.configmap;
-        let mut versions = pin!(watcher::watch_object(api, configmap).default_backoff());
+        let mut versions = pin!(by_name(api, &self.flags.configmap));
         let mut seen = None;
         while let Some(version) = versions.next().await {
-            match version {
-                Ok(version) => {
-                    let ConfigMap { data, metadata, .. } = version.unwrap_or_default();
-                    let data = data.unwrap_or_default();
-                    if seen.as_ref() != Some(&data) {
-                        self.apply(seen.insert(data), metadata.uid).await;
-                    }
-                }
-                Err(error) => {
-                    tracing::warn!(
-                        configmap,
-                        error = chain(&error),
-                        "cannot read the controller ConfigMap"
-                    );
-                    if is_forbidden(&error) {
-                        self.loaded.cancel();
-                    }
-                }
+            let ConfigMap { data, metadata, .. } = version.unwrap_or_default();
+            let data = data.unwrap_or_default();
+            if seen.as_ref() != Some(&data) {
+                self.apply(seen.insert(data), metadata.uid).await;
             }
         }
     }
@@ -140,8 +122,4 @@ impl<'a> Follower<'a> {
     fn parse(&self, data: &Data) -> Parsed {
         parse_configmap(data, &self.flags.settings(), &self.flags.catalogue)
     }
-}
-
-fn is_forbidden(error: &watcher::Error) -> bool {
-    matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 403)
 }

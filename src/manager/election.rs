@@ -1,13 +1,10 @@
 //! Contends for a Lease for as long as the process lives, and leads in each term that it wins.
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{
-    Api,
-    runtime::{WatchStreamExt, watcher},
-};
+use kube::Api;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
@@ -15,7 +12,7 @@ use super::{
     lease::{Attempt, Lock},
     term::Term,
 };
-use crate::{options::Election, telemetry::logging::chain};
+use crate::{options::Election, telemetry::logging::chain, watch::by_name};
 
 /// A Lease that is not released only expires, which is no reason to hold up an exit for long.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,7 +31,7 @@ pub(super) struct Candidate<'a> {
     lease: String,
     lock: Lock,
     /// Only a prompt to look: decisions rest on a fresh read, and polling goes on without it.
-    changes: BoxStream<'static, watcher::Result<Option<Lease>>>,
+    changes: BoxStream<'static, Option<Lease>>,
 }
 
 impl<'a> Candidate<'a> {
@@ -47,7 +44,7 @@ impl<'a> Candidate<'a> {
             role,
             lease: format!("{namespace}/{name}"),
             lock: Lock::new(api.clone(), name, &shared.identity, election.lease_duration),
-            changes: watcher::watch_object(api, name).default_backoff().boxed(),
+            changes: by_name(api, name).boxed(),
         }
     }
 
@@ -137,21 +134,12 @@ impl<'a> Candidate<'a> {
 
     /// Waits until `next`, or until the Lease changes other than by this process's own renewal.
     async fn wait(&mut self, next: Instant) {
-        let changed = async {
-            while let Some(change) = self.changes.next().await {
-                let holder = change.map(|lease| lease?.spec?.holder_identity);
-                match holder {
-                    Ok(holder) if holder.as_ref() == Some(&self.shared.identity) => {}
-                    Ok(_) => return,
-                    Err(error) => tracing::warn!(
-                        lease = self.lease,
-                        error = chain(&error),
-                        "cannot watch the Lease"
-                    ),
-                }
-            }
-        };
-        let _ = timeout_at(next, changed).await;
+        let identity = &self.shared.identity;
+        let by_another = self.changes.by_ref().any(|lease| {
+            let holder = lease.and_then(|lease| lease.spec?.holder_identity);
+            ready(holder.as_ref() != Some(identity))
+        });
+        let _ = timeout_at(next, by_another).await;
     }
 }
 
