@@ -44,7 +44,9 @@ pub fn add_flags(command: Command, registry: &Registry) -> Command {
     for controller in &registry.controllers {
         gathered = (controller.add_flags)(gathered.next_help_heading(controller.name));
     }
+    // As in Go, the last of a repeated flag counts, so the chart's `extraArgs` can override its own.
     command
+        .args_override_self(true)
         .args(gathered.get_arguments().cloned())
         .groups(gathered.get_groups().cloned())
 }
