@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::duration;
+use crate::{duration, pullsubscription::is_dns_name};
 
 const QUOTED_CHARS: usize = 100;
 
@@ -27,7 +27,7 @@ pub(super) fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Stri
 
 /// The name of a Lease: a DNS subdomain.
 pub(super) fn object_name(text: &str) -> Result<(), String> {
-    if text.len() <= 253 && text.split('.').all(is_dns_label) {
+    if is_dns_name(text) {
         return Ok(());
     }
     Err(format!(
@@ -38,18 +38,13 @@ pub(super) fn object_name(text: &str) -> Result<(), String> {
 
 /// The name of a namespace: a DNS label.
 pub(super) fn namespace(text: &str) -> Result<(), String> {
-    if text.len() <= 63 && is_dns_label(text) {
+    if text.len() <= 63 && !text.contains('.') && is_dns_name(text) {
         return Ok(());
     }
     Err(format!(
         "{} must be 1 to 63 lower-case letters, digits and inner '-'",
         quoted(text)
     ))
-}
-
-fn is_dns_label(text: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    !text.is_empty() && text.chars().all(allowed) && text.trim_matches('-') == text
 }
 
 /// Go's `time.ParseDuration`. A negative duration is valid, and acts as zero.

@@ -1,6 +1,6 @@
 //! Checks the options of the election and of leader migration.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use super::Parser;
 use crate::options::{
@@ -8,6 +8,10 @@ use crate::options::{
     catalogue::Dialect,
     value::{self, quoted},
 };
+
+/// What `leaseDurationSeconds` can say.
+const STATEABLE: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(i32::MAX as u64);
 
 impl<'a> Parser<'a> {
     pub(super) fn election(&mut self) -> Option<Option<Election>> {
@@ -53,10 +57,10 @@ impl<'a> Parser<'a> {
         let [lease_text, renew_text, retry_text] =
             [Key::LeaseDuration, Key::RenewDeadline, Key::RetryPeriod]
                 .map(|key| quoted(self.last(key)));
-        if lease.is_some_and(|lease| lease < Duration::from_secs(1)) {
+        if lease.is_some_and(|lease| !STATEABLE.contains(&lease)) {
             self.fault(
                 Key::LeaseDuration,
-                format!("{lease_text} must be at least 1s, since a Lease counts whole seconds"),
+                format!("{lease_text} must be at least 1s and at most 68 years, since a Lease counts whole seconds in 32 bits"),
             );
         }
         if lease
