@@ -82,7 +82,12 @@ async fn start_heartbeat(context: Context, config: HeartbeatConfig) -> Result<Ou
         let params = PatchParams::apply("heartbeat").force();
         loop {
             let data = json!({"replica": name, "time": Timestamp::now().to_string()});
-            let beat = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data}));
+            let beat = Patch::Apply(json!({
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {"name": "heartbeat"},
+                "data": data,
+            }));
             if let Err(error) = api.patch("heartbeat", &params, &beat).await {
                 tracing::warn!(%error, "missed a beat");
             }
