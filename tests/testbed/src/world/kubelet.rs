@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::{Api, DynamicObject, Patch};
@@ -28,20 +29,20 @@ pub(super) async fn report_pods(client: Client) {
                 &pod.namespace().unwrap(),
                 &POD.resource(),
             );
-            // The pod may be gone already.
-            let _ = api
-                .patch_status(
-                    &pod.name_any(),
-                    &Default::default(),
-                    &Patch::Merge(&running),
-                )
-                .await;
+            let (name, params, patch) =
+                (pod.name_any(), Default::default(), Patch::Merge(&running));
+            // The pod may be gone already. After any other failure no event would come for it.
+            while let Err(error) = api.patch_status(&name, &params, &patch).await
+                && !matches!(error, kube::Error::Api(status) if status.code == 404)
+            {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
         }
     }
 }
 
 /// `program` with the arguments and the environment of a Deployment's container.
-pub(super) fn command(program: &Path, deployment: &Value) -> Command {
+pub fn command(program: &Path, deployment: &Value) -> Command {
     let container = &deployment["spec"]["template"]["spec"]["containers"][0];
     let list = |key: &str| container[key].as_array().into_iter().flatten();
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();

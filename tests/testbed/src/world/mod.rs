@@ -2,7 +2,7 @@
 
 pub mod front;
 mod kinds;
-mod kubelet;
+pub mod kubelet;
 mod space;
 
 use std::path::PathBuf;
