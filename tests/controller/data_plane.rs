@@ -201,6 +201,12 @@ pub async fn a_failing_scaled_object_is_reported(world: &World) {
     let space = world.space("scaler").await;
     let pull = space.pull("orders", json!({})).await;
     pull.ready().await;
+    let event = json!({
+        "involvedObject": {"kind": "ScaledObject", "name": pull.workload, "namespace": space.name},
+        "reason": "KEDAScalerFailed",
+        "message": "status: 403",
+    });
+    space.create(EVENT, "read", event).await;
     let failing = |type_, status, reason| json!({"conditions": [{"type": type_, "status": status, "reason": reason, "message": "bad key"}]});
     for (status, word) in [
         (
@@ -213,7 +219,7 @@ pub async fn a_failing_scaled_object_is_reported(world: &World) {
         ),
         (
             json!({"conditions": null, "health": {"s0": {"status": "Failing"}}}),
-            "ScalerFailing",
+            "the last read of the backlog failed (status: 403)",
         ),
     ] {
         space
@@ -278,6 +284,19 @@ pub async fn a_failing_adapter_is_reported(world: &World) {
     pull.edit(json!({"deletionPolicy": "Delete"})).await;
     let waking = pull.reports("SinkProvided", "True", &[]).await;
     assert_eq!(condition(&waking, "Ready"), condition(&at_zero, "Ready"));
+
+    let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    space.set_status(POD, &pod, running).await;
+    pull.child(DEPLOYMENT, |it| it["status"]["availableReplicas"] == 1)
+        .await;
+    pull.scale(4).await;
+    pull.child(DEPLOYMENT, |it| {
+        condition(it, "Available")["status"] == "False"
+    })
+    .await;
+    pull.edit(json!({"deletionPolicy": null})).await;
+    let growing = pull.reports("SinkProvided", "True", &[]).await;
+    assert_eq!(condition(&growing, "Ready"), condition(&at_zero, "Ready"));
 
     let crashing = json!({"phase": "Running", "containerStatuses": [{
         "name": "receive-adapter", "image": "i", "imageID": "", "ready": false, "restartCount": 3,

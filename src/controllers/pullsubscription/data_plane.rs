@@ -16,7 +16,6 @@ use super::pass::{Checked, Pass, Stop};
 use super::status::{self, DEPLOYED, Finding, SCALED};
 use crate::pullsubscription::build::names::{Origin, label_value};
 use crate::pullsubscription::build::{Plan, TRANSFORMER_URI};
-use crate::telemetry::logging::chain;
 
 /// How long an adapter may take to start from zero before the object stops being Ready.
 const WAKING: Duration = Duration::from_secs(30);
@@ -79,7 +78,13 @@ impl<'a> Pass<'a> {
         }
         self.report_deployment(plan, &deployment.state).await;
         let finding = match scaled_object {
-            Ok(scaled_object) => health::scaled(plan, &scaled_object),
+            Ok(scaled_object) => {
+                let errors = match scaled_object.state.failing {
+                    true => self.event_messages(plan.workload, "KEDAScalerFailed").await,
+                    false => Vec::new(),
+                };
+                health::scaled(plan, &scaled_object, errors.first().map(String::as_str))
+            }
             Err(ApplyError::Watch(Unavailable::NotServed)) => Finding::failed(
                 "KedaNotInstalled",
                 "KEDA is not installed, so the adapter runs without scaling. Install KEDA 2.19 or later",
@@ -238,12 +243,7 @@ impl<'a> Pass<'a> {
         // Events are not watched, so ask again, less often the longer that the pod has waited.
         let waited = Timestamp::now().duration_since(since).unsigned_abs();
         self.again_at(Instant::now() + (waited / 2).max(SHORTEST_POLL));
-        let failure = pod
-            .mount_failure(self.run.context.client(), self.namespace)
-            .await;
-        failure
-            .inspect_err(|error| tracing::warn!(error = chain(error), "cannot read a pod's Events"))
-            .ok()?
+        pod.mount_failure(&self.event_messages(&pod.name, "FailedMount").await)
     }
 }
 

@@ -31,7 +31,8 @@ pub(super) fn deployed(
             false => Finding::failed(reason, message),
         };
     }
-    let available = find("Available", "True").is_some();
+    // A Deployment that scales up calls itself unavailable, though the pods that it had still deliver.
+    let delivers = rollout.available > 0 || waking;
     match pod_fault {
         Some(Finding {
             reason: Some(reason),
@@ -41,13 +42,12 @@ pub(super) fn deployed(
             return Finding::failed(&reason, format!("{message}. {}", access()));
         }
         // Waiting for a node is how a cluster grows, so it matters only if nothing else runs.
-        Some(fault)
-            if fault.reason.as_deref() == Some("Unschedulable") && (available || waking) => {}
+        Some(fault) if fault.reason.as_deref() == Some("Unschedulable") && delivers => {}
         Some(fault) => return fault,
         None => {}
     }
     match find("Progressing", "False").or(find("Available", "False")) {
-        Some((STARTING, _)) if waking => Finding::TRUE,
+        Some((STARTING, _)) if delivers => Finding::TRUE,
         Some((reason, message)) => Finding::failed(
             reason,
             format!(
@@ -56,7 +56,7 @@ pub(super) fn deployed(
                 access()
             ),
         ),
-        None if available || waking => Finding::TRUE,
+        None if delivers => Finding::TRUE,
         None => Finding::unknown(
             "DeploymentUnavailable",
             format!("Deployment {} has not started yet", plan.workload),
@@ -65,7 +65,11 @@ pub(super) fn deployed(
 }
 
 /// The `ScaledObjectReady` condition. One that KEDA has not looked at yet has no fault.
-pub(super) fn scaled(plan: &Plan, scaled_object: &Child<Scaler>) -> Finding {
+pub(super) fn scaled(
+    plan: &Plan,
+    scaled_object: &Child<Scaler>,
+    last_error: Option<&str>,
+) -> Finding {
     let Scaler {
         conditions,
         failing,
@@ -82,9 +86,10 @@ pub(super) fn scaled(plan: &Plan, scaled_object: &Child<Scaler>) -> Finding {
             (None, None) => "its operator's own identity".to_owned(),
         };
         let message = format!(
-            "ScaledObject {name}: {}. KEDA reads the backlog with {credentials}, which needs \
-             roles/monitoring.viewer on project {}; the ScaledObject's Events have its error",
+            "ScaledObject {name}: {}{}. KEDA reads the backlog with {credentials}, which needs \
+             roles/monitoring.viewer on project {}",
             what.trim_end_matches('.'),
+            last_error.map(|it| format!(" ({it})")).unwrap_or_default(),
             plan.project,
         );
         Finding::failed(reason, message)

@@ -7,6 +7,7 @@ mod children;
 mod config;
 mod data_plane;
 mod destination;
+mod events;
 mod finalize;
 mod flags;
 mod health;

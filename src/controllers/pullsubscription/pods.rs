@@ -1,9 +1,8 @@
 //! What is wrong with an adapter's pod, if anything.
 
-use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DynamicObject, ListParams};
-use kube::{Api, Client, ResourceExt};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::children::Conditions;
@@ -15,7 +14,7 @@ const LAST_WORDS_BYTES: usize = 700;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Pod {
-    name: String,
+    pub name: String,
     /// Since when it has been waiting to start.
     pub pending_since: Option<Timestamp>,
     pub fault: Option<Finding>,
@@ -38,23 +37,12 @@ impl Pod {
         }
     }
 
-    /// A missing Secret shows nowhere but in the kubelet's Events.
-    pub async fn mount_failure(
-        &self,
-        client: Client,
-        namespace: &str,
-    ) -> kube::Result<Option<Finding>> {
-        let about = format!("involvedObject.name={},reason=FailedMount", self.name);
-        let api = Api::<Event>::namespaced(client, namespace);
-        let events = api.list(&ListParams::default().fields(&about)).await?;
-        let mut messages = events.into_iter().filter_map(|event| event.message);
-        Ok(messages.find(|it| it.contains("secret")).map(|cause| {
-            let cure = "Create that Secret, or change spec.secret";
-            Finding::unknown(
-                AUTHENTICATION,
-                format!("pod {} cannot start: {cause}. {cure}", self.name),
-            )
-        }))
+    /// A missing Secret shows nowhere but in the messages of its `FailedMount` Events.
+    pub fn mount_failure(&self, messages: &[String]) -> Option<Finding> {
+        let cause = messages.iter().find(|it| it.contains("secret"))?;
+        let cure = "Create that Secret, or change spec.secret";
+        let message = format!("pod {} cannot start: {cause}. {cure}", self.name);
+        Some(Finding::unknown(AUTHENTICATION, message))
     }
 }
 
