@@ -12,9 +12,9 @@ use crate::pullsubscription::PullSubscription;
 use crate::pullsubscription::annotations::{CLASS, KEDA_CLASS};
 use crate::pullsubscription::build::KEDA_API_VERSION;
 use crate::pullsubscription::build::names::Origin;
-
-/// Ready is False for this reason while any adapter starts, so the adapter itself decides.
-const ADAPTER_STARTING: &str = "MinimumReplicasUnavailable";
+use crate::pullsubscription::conditions::{
+    DEPLOYED, FAST_WAKE, IDENTITY, READY, SCALED, SINK, STARTING, SUBSCRIBED, TRANSFORMER,
+};
 
 pub struct Chain;
 
@@ -39,14 +39,9 @@ impl Workload for Chain {
         if !text(object, "/spec/transformer/uri").is_empty()
             || !text(object, "/spec/transformer/ref/name").is_empty()
         {
-            parts.push(destination(
-                object,
-                "transformer",
-                "TransformerProvided",
-                view,
-            ));
+            parts.push(destination(object, "transformer", TRANSFORMER, view));
         }
-        parts.push(destination(object, "sink", "SinkProvided", view));
+        parts.push(destination(object, "sink", SINK, view));
 
         let unmanaged = (!managed).then(|| {
             let message =
@@ -62,8 +57,9 @@ impl Workload for Chain {
 }
 
 fn ready(object: &Value) -> Report {
-    let mut ready = Condition::judge(object, "Ready");
-    if ready.reason == ADAPTER_STARTING {
+    let mut ready = Condition::judge(object, READY);
+    // It is False for this reason while any adapter starts, so the adapter itself decides.
+    if ready.reason == STARTING {
         ready.health = Progressing;
     }
     ready
@@ -96,8 +92,15 @@ fn name_of<'a>(found: &Result<Option<&'a Value>, Unreadable>) -> &'a str {
     }
 }
 
+/// The controller knows more causes than a child's own status shows, and their cures.
+fn failure(object: &Value, condition: &str) -> Option<Report> {
+    let failed =
+        Condition::of(object, condition).filter(|it| it.is_false() && it.reason() != STARTING);
+    failed.map(|failed| failed.report(Degraded))
+}
+
 fn subscription(object: &Value) -> Part {
-    Condition::judge(object, "Subscribed")
+    Condition::judge(object, SUBSCRIBED)
         .into_part("subscription", text(object, "/status/subscriptionId"))
 }
 
@@ -108,9 +111,10 @@ fn adapter(object: &Value, view: &View) -> Part {
         Some(deployment) => Deployment.health(deployment, view),
         None => Ok(Progressing.because("AdapterMissing", "its Deployment does not exist")),
     });
-    let mut report = report.unwrap_or_else(Report::from);
-    if Condition::of(object, "WorkloadIdentityConfigured").is_some() {
-        let identity = Condition::judge(object, "WorkloadIdentityConfigured");
+    let mut report =
+        failure(object, DEPLOYED).unwrap_or_else(|| report.unwrap_or_else(Report::from));
+    if Condition::of(object, IDENTITY).is_some() {
+        let identity = Condition::judge(object, IDENTITY);
         let account = text(object, "/spec/serviceAccountName");
         report = report.no_better_than(vec![identity.into_part("identity", account)]);
     }
@@ -127,10 +131,8 @@ fn scaled_object(object: &Value, view: &View) -> Part {
         Ok(None) => Progressing.because("ScaledObjectMissing", "it does not exist"),
         Err(error) => error.into(),
     };
-    // The controller knows more causes than KEDA's conditions show, and their cures.
-    let failure = Condition::of(object, "ScaledObjectReady").filter(|it| it.is_false());
-    failure
-        .map_or(report, |failure| failure.report(Degraded))
+    failure(object, SCALED)
+        .unwrap_or(report)
         .into_part("scaledobject", name)
 }
 
@@ -159,8 +161,8 @@ fn scaling(scaled_object: &Value) -> Report {
 
 /// Without fast wake, KEDA's own poll still wakes the adapter, so it never decides.
 fn wake(object: &Value) -> Part {
-    let report = match Condition::of(object, "FastWake") {
-        Some(_) => Condition::judge(object, "FastWake"),
+    let report = match Condition::of(object, FAST_WAKE) {
+        Some(_) => Condition::judge(object, FAST_WAKE),
         None => Healthy.because("NotInUse", "fast wake is not in use"),
     };
     Part {

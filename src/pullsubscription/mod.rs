@@ -3,6 +3,7 @@
 pub mod annotations;
 pub mod auth;
 pub mod build;
+pub mod conditions;
 pub mod crd;
 pub mod defaults;
 mod destination;

@@ -385,6 +385,15 @@ No pods."
     ]);
     set_status(cluster, &scaled_object, json!({"conditions": fallback})).await;
     is("Degraded", "FallbackExists");
+    for (reason, health) in [
+        ("MinimumReplicasUnavailable", "Healthy"),
+        ("AdapterCrashing", "Degraded"),
+    ] {
+        all[3] = conditions(&[("Deployed", "False", reason)])[0].take();
+        set_status(cluster, &orders, json!({"conditions": all})).await;
+        let status = run(as_admin(cluster, "status pullsubscription/orders -o json")).json();
+        assert_eq!(status["parts"][1]["health"], health, "{reason}");
+    }
     patch(cluster, &orders, json!({"metadata": {"annotations": null}})).await;
     is("Unknown", "NotTakenOver");
 }
