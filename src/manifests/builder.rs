@@ -232,9 +232,6 @@ impl<'a> Documents<'a> {
             event => match self.node(event, depth + 1)?.value {
                 Value::String(text) => Ok(text.into()),
                 key @ (Value::Bool(_) | Value::Number(_)) => Ok(key.to_string().into()),
-                Value::Object(_) => Err("a key must be text; if this is a template, \
-                    render it first, as with `helm template`"
-                    .into()),
                 _ => Err("a key must be text".into()),
             },
         }

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::builder::SyntaxError;
 use super::{Error, Manifest, documents};
 
 const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "jsonl"];
@@ -131,12 +132,18 @@ impl Source {
 
     /// The documents in order, with `List`s opened and empty ones left out. Bad syntax ends them.
     pub fn manifests(&self) -> impl Iterator<Item = Result<Manifest<'_>, Error>> {
-        documents::read(&self.text).map(|manifest| {
-            manifest.map_err(|error| Error {
-                file: self.name.clone(),
-                line: Some(error.line),
-                message: error.message,
-            })
-        })
+        documents::read(&self.text).map(|manifest| manifest.map_err(|error| self.place(error)))
+    }
+
+    fn place(&self, SyntaxError { line, mut message }: SyntaxError) -> Error {
+        let written = self.text.lines().nth(line.saturating_sub(1));
+        if written.is_some_and(|written| written.contains("{{")) {
+            message += "; if this is a template, render it first, as with `helm template`";
+        }
+        Error {
+            file: self.name.clone(),
+            line: Some(line),
+            message,
+        }
     }
 }

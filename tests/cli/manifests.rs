@@ -123,6 +123,7 @@ fn bad_input_is_refused_with_its_line() {
             br#"{"a": "\ud83d"}"#.to_vec(),
             "file:1: a \\u escape is half",
         ),
+        (b"{{- if .Values.on }}\n".to_vec(), "render it first"),
         (b"a: .inf\n".to_vec(), "file:1: JSON has no number"),
         (format!("a0: &a0 x\n{bomb}").into_bytes(), "aliases expand"),
         (

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::report::{Report, Subject};
-use super::{CheckArgs, decoding};
+use super::{CheckArgs, api_server};
 use crate::admission::{NotAReview, Outcome, Rules};
 use crate::cli::output;
 use crate::labels::Mode;
@@ -90,13 +90,13 @@ impl Checker<'_> {
                 *own = namespace.into();
             }
         }
-        let undecodable = decoding::decode(&mut object);
+        let refused = api_server::faults(&mut object);
         let subject = Subject::of(&object);
         let mut outcome = self.rules.judge_manifest(object, None, self.mode)?;
         // What a rule says of a mended value is not about what was written.
         let faults = &mut outcome.verdict.faults;
-        faults.retain(|fault| undecodable.iter().all(|it| it.field != fault.field));
-        faults.extend(undecodable);
+        faults.retain(|fault| refused.iter().all(|it| it.field != fault.field));
+        faults.extend(refused);
         Ok((subject, outcome))
     }
 }

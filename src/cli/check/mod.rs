@@ -1,6 +1,6 @@
 //! `tidegate check`: the server's verdicts on manifests, or on what a cluster has stored.
 
-mod decoding;
+mod api_server;
 mod files;
 mod report;
 mod stored;

@@ -1,4 +1,4 @@
-//! What the API server refuses as it decodes an object, before any webhook is called. No I/O.
+//! What the API server refuses by itself, whatever a webhook would say. No I/O.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::pullsubscription::{self, PullSubscription, crd};
+use crate::pullsubscription::{self, PullSubscription, crd, is_dns_name};
 use crate::suggest::did_you_mean;
 use crate::verdict::Fault;
 
@@ -29,8 +29,8 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     }})
 });
 
-/// Returns the faults, and mends `object` as far as it can so that the rules find the rest.
-pub fn decode(object: &mut Value) -> Vec<Fault> {
+/// Also mends `object` as far as it can so that the rules find the rest.
+pub fn faults(object: &mut Value) -> Vec<Fault> {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let is = |wanted_group, kind: &str| group == wanted_group && object["kind"] == kind;
@@ -48,14 +48,7 @@ pub fn decode(object: &mut Value) -> Vec<Fault> {
             let message = format!("{version:?} is not served; use {served}");
             faults.push(Fault::new("apiVersion", message));
         }
-        let named = |key| {
-            object["metadata"][key]
-                .as_str()
-                .is_some_and(|it| !it.is_empty())
-        };
-        if !named("name") && !named("generateName") {
-            faults.push(Fault::new("metadata.name", "required, as a string"));
-        }
+        faults.extend(name_fault(&object["metadata"]));
         unknown_fields(object, &SCHEMA, &mut Vec::new(), &mut faults);
     }
     for metadata in ["metadata"].iter().chain(templates) {
@@ -66,6 +59,18 @@ pub fn decode(object: &mut Value) -> Vec<Fault> {
         strings(object, &["data"], &mut faults);
     }
     faults
+}
+
+fn name_fault(metadata: &Value) -> Option<Fault> {
+    let message = match &metadata["name"] {
+        Value::Null if metadata["generateName"].is_string() => return None,
+        Value::Null => "required".to_owned(),
+        Value::String(name) if is_dns_name(name) => return None,
+        name => format!(
+            "{name} must be a string of at most 253 lower-case letters, digits, - and ., with a letter or digit at each end"
+        ),
+    };
+    Some(Fault::new("metadata.name", message))
 }
 
 /// Makes a string of each value in the map at `path`. Only null may be made one without a fault.
