@@ -1,7 +1,7 @@
 # syntax=docker/dockerfile:1
 # One image for `tidegate serve` and `tidegate adapter`.
 
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.100-slim-bookworm AS build
 WORKDIR /tidegate
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \

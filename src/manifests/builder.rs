@@ -97,12 +97,14 @@ impl<'a> Documents<'a> {
                     open.list
                 }
                 None => match self.event()? {
-                    Event::StreamEnd => return Ok(None),
-                    Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd => {
+                    Event::StreamEnd { .. } => return Ok(None),
+                    Event::StreamStart { .. }
+                    | Event::DocumentStart { .. }
+                    | Event::DocumentEnd { .. } => {
                         self.anchors.clear();
                         continue;
                     }
-                    Event::MappingStart(..) => Node::mapping(self.line),
+                    Event::MappingStart { .. } => Node::mapping(self.line),
                     event => return Ok(Some(self.node(event, 0)?.into())),
                 },
             };
@@ -130,7 +132,7 @@ impl<'a> Documents<'a> {
 
     fn event(&mut self) -> Result<Event<'a>, String> {
         let Some((line, event)) = self.steps.next() else {
-            return Ok(Event::StreamEnd);
+            return Ok(Event::stream_end());
         };
         self.line = self.lines_before + line;
         event
@@ -143,23 +145,23 @@ impl<'a> Documents<'a> {
         }
         let anchor = event.anchor_id();
         let node = match event {
-            Event::Scalar(text, style, _, tag) => {
-                Node::new(scalar_value(text, style, tag.as_deref())?, self.line)
-            }
-            Event::SequenceStart(..) => {
+            Event::Scalar {
+                value, style, tag, ..
+            } => Node::new(scalar_value(value, style, tag.as_deref())?, self.line),
+            Event::SequenceStart { .. } => {
                 let mut node = Node::sequence(self.line);
                 while let Some(item) = self.item(depth)? {
                     node.push(item);
                 }
                 node
             }
-            Event::MappingStart(..) => {
+            Event::MappingStart { .. } => {
                 let mut node = Node::mapping(self.line);
                 self.entries(&mut node, depth, None)?;
                 node
             }
-            Event::Alias(id) => {
-                let node = (self.anchors.get(&id).cloned())
+            Event::Alias { anchor_id, .. } => {
+                let node = (self.anchors.get(&anchor_id).cloned())
                     .ok_or("an alias stands inside the value that it names")?;
                 if depth + node.height > MAX_DEPTH {
                     return Err(too_deep());
@@ -184,7 +186,7 @@ impl<'a> Documents<'a> {
 
     fn item(&mut self, depth: usize) -> Result<Option<Node<'a>>, String> {
         match self.event()? {
-            Event::SequenceEnd => Ok(None),
+            Event::SequenceEnd { .. } => Ok(None),
             event => self.node(event, depth + 1).map(Some),
         }
     }
@@ -200,12 +202,19 @@ impl<'a> Documents<'a> {
             let event = self.event()?;
             let line = self.line;
             let key = match event {
-                Event::MappingEnd => return Ok(Reached::End),
-                Event::Scalar(text, ScalarStyle::Plain, _, None) if text == "<<" => None,
+                Event::MappingEnd { .. } => return Ok(Reached::End),
+                Event::Scalar {
+                    value,
+                    style,
+                    tag: None,
+                    ..
+                } if is_plain(style) && value == "<<" => None,
                 event => Some(self.key(event, depth)?),
             };
             match (key, self.event()?) {
-                (Some(key), Event::SequenceStart(_, 0, _)) if Some(&*key) == pause_at => {
+                (Some(key), Event::SequenceStart { anchor_id: 0, .. })
+                    if Some(&*key) == pause_at =>
+                {
                     return Ok(Reached::Sequence);
                 }
                 (Some(key), event) => {
@@ -224,11 +233,13 @@ impl<'a> Documents<'a> {
     fn key(&mut self, event: Event<'a>, depth: usize) -> Result<Cow<'a, str>, String> {
         match event {
             // Nearly every key: borrowed from the text, not copied.
-            Event::Scalar(text, style, 0, None)
-                if style != ScalarStyle::Plain || scalar::resolve(&text) == Ok(None) =>
-            {
-                Ok(text)
-            }
+            Event::Scalar {
+                value,
+                style,
+                anchor_id: 0,
+                tag: None,
+                ..
+            } if !is_plain(style) || scalar::resolve(&value) == Ok(None) => Ok(value),
             event => match self.node(event, depth + 1)?.value {
                 Value::String(text) => Ok(text.into()),
                 key @ (Value::Bool(_) | Value::Number(_)) => Ok(key.to_string().into()),
@@ -238,9 +249,13 @@ impl<'a> Documents<'a> {
     }
 }
 
+fn is_plain(style: ScalarStyle) -> bool {
+    matches!(style, ScalarStyle::Plain { .. })
+}
+
 fn scalar_value(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
     let resolved = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
-        None if style == ScalarStyle::Plain => scalar::resolve(&text)?,
+        None if is_plain(style) => scalar::resolve(&text)?,
         Some(Some(tag)) if tag == "binary" => {
             let bytes = (BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()))
                 .map_err(|error| format!("the !!binary value is not base64: {error}"))?;

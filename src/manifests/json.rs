@@ -25,15 +25,18 @@ pub fn steps(mut text: &str) -> impl Iterator<Item = Step<'_>> {
         line += text[..start].matches('\n').count();
         text = &text[start..];
         let (length, event) = match text.as_bytes()[0] {
-            b'{' => (1, Ok(Event::MappingStart(StructureStyle::Flow, 0, None))),
-            b'[' => (1, Ok(Event::SequenceStart(StructureStyle::Flow, 0, None))),
-            b'}' => (1, Ok(Event::MappingEnd)),
-            b']' => (1, Ok(Event::SequenceEnd)),
+            b'{' => (1, Ok(Event::mapping_start(StructureStyle::Flow, 0, None))),
+            b'[' => (1, Ok(Event::sequence_start(StructureStyle::Flow, 0, None))),
+            b'}' => (1, Ok(Event::mapping_end())),
+            b']' => (1, Ok(Event::sequence_end())),
             b'"' => string(text),
             _ => {
                 let length = text.find([',', '}', ']', ' ', '\t', '\r', '\n'])?;
                 let word = text[..length].into();
-                (length, Ok(Event::Scalar(word, ScalarStyle::Plain, 0, None)))
+                (
+                    length,
+                    Ok(Event::new_scalar(word, ScalarStyle::plain(), 0, None)),
+                )
             }
         };
         text = &text[length..];
@@ -47,7 +50,12 @@ fn string(text: &str) -> (usize, Result<Event<'_>, String>) {
 
     let mut strings = serde_json::Deserializer::from_str(text).into_iter();
     let event = match strings.next() {
-        Some(Ok(Text(text))) => Ok(Event::Scalar(text, ScalarStyle::DoubleQuoted, 0, None)),
+        Some(Ok(Text(text))) => Ok(Event::new_scalar(
+            text,
+            ScalarStyle::double_quoted(),
+            0,
+            None,
+        )),
         _ => Err("a \\u escape is half of a surrogate pair".to_owned()),
     };
     (strings.byte_offset(), event)

@@ -56,7 +56,7 @@ pub(super) fn convert(payload: &Bytes) -> Result<Event, Unconvertible> {
     let id = Md5::digest(format!("{}{log_name}{time}", text(&entry.insert_id)));
     let (service, resource) = (text(&audit.service_name), text(&audit.resource_name));
     let kind = "google.cloud.audit.log.v1.written";
-    let mut event = Draft::new(&format!("{id:x}"), Some(time), kind, uri_value(&source))
+    let mut event = Draft::new(&hex::encode(id), Some(time), kind, uri_value(&source))
         .subject(&format!("{service}/{resource}"))
         .json(schema!("audit"), payload.clone());
     event.headers.extend(extension_headers([

@@ -82,10 +82,10 @@ fn shorten(parent: &str, suffix: &str) -> String {
     }
     if suffix.len() < BESIDE_HASH {
         let start = head(parent, BESIDE_HASH - suffix.len());
-        return format!("{start}{:x}{suffix}", Md5::digest(parent));
+        return format!("{start}{}{suffix}", hex::encode(Md5::digest(parent)));
     }
     let start = head(parent, BESIDE_HASH);
-    let name = format!("{start}{:x}{suffix}", Md5::digest(whole));
+    let name = format!("{start}{}{suffix}", hex::encode(Md5::digest(whole)));
     head(&name, LONGEST_NAME).trim_end_matches('-').to_owned()
 }
 

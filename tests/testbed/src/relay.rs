@@ -41,7 +41,7 @@ impl Drop for Relay {
 
 async fn relay(listener: TcpListener, back_ends: Arc<Mutex<Vec<SocketAddr>>>) {
     let mut connections = JoinSet::new();
-    for turn in 0.. {
+    for turn in 0..=usize::MAX {
         let (mut near, _) = listener.accept().await.expect("a connection");
         while connections.try_join_next().is_some() {}
         let back_ends = back_ends.lock().expect("no panic");
