@@ -7,7 +7,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
 use crate::{Process, address, checkout, eventually, http_client};
 
@@ -16,21 +15,14 @@ pub struct Emulator {
     address: SocketAddr,
     client: reqwest::Client,
     _process: Process,
-    _hosts: NamedTempFile,
 }
 
 impl Emulator {
     /// Starts one, and waits until it answers.
     pub async fn start() -> Self {
         let address = address();
-        // Its REST front calls its own gRPC server at `localhost`, whatever address that has.
-        let hosts = NamedTempFile::new().expect("a hosts file");
-        std::fs::write(&hosts, format!("{} localhost\n", address.ip())).expect("room for it");
-        let resolver = format!("-Djdk.net.hosts.file={}", hosts.path().display());
         let mut process = Process::spawn(
-            Command::new(checkout("scripts/testbed"))
-                .args(["emulator", &address.to_string()])
-                .env("JAVA_TOOL_OPTIONS", resolver),
+            Command::new(checkout("scripts/testbed")).args(["emulator", &address.to_string()]),
         );
         eventually("the Pub/Sub emulator", async || {
             assert!(process.status().is_none(), "{}", process.log());
@@ -41,7 +33,6 @@ impl Emulator {
             address,
             client: http_client(),
             _process: process,
-            _hosts: hosts,
         }
     }
 
