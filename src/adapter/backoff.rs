@@ -11,6 +11,7 @@ const LONGEST: Duration = Duration::from_secs(10);
 const LATEST_WEIGHT: f32 = 1.0 / 16.0;
 
 /// Pauses between the tries of one thing, doubling each time.
+#[derive(Clone)]
 pub(super) struct Backoff(Duration);
 
 impl Default for Backoff {

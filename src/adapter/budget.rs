@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use google_cloud_pubsub::model::Message;
 use prometheus::Gauge;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use crate::telemetry::metrics::Metrics;
@@ -21,17 +21,20 @@ const LANES: usize = 32;
 const LANES_LAST: Duration = Duration::from_millis(3);
 
 pub(super) struct Budget {
-    room: Arc<Room>,
-    lanes: Arc<Semaphore>,
-    lanes_until: Instant,
-}
-
-/// What is left of the budget, and the gauges of what is taken.
-pub(super) struct Room {
     places: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
-    messages_in_flight: Gauge,
-    bytes_in_flight: Gauge,
+    lanes: Mutex<Lanes>,
+    gauges: Arc<Gauges>,
+}
+
+struct Lanes {
+    free: Arc<Semaphore>,
+    until: Instant,
+}
+
+struct Gauges {
+    messages: Gauge,
+    bytes: Gauge,
 }
 
 /// A message's share of the budget, given back when this is dropped.
@@ -39,7 +42,7 @@ pub(super) struct Ticket {
     _place: OwnedSemaphorePermit,
     bytes: OwnedSemaphorePermit,
     _lane: OwnedSemaphorePermit,
-    room: Arc<Room>,
+    gauges: Arc<Gauges>,
 }
 
 impl Budget {
@@ -50,66 +53,66 @@ impl Budget {
                 .with_label_values::<&str>(&[])
         };
         Self {
-            room: Arc::new(Room {
-                places: Arc::new(Semaphore::new(concurrency as usize)),
-                bytes: Arc::new(Semaphore::new(MAX_BYTES as usize)),
-                messages_in_flight: gauge(
+            places: Arc::new(Semaphore::new(concurrency as usize)),
+            bytes: Arc::new(Semaphore::new(MAX_BYTES as usize)),
+            lanes: Mutex::new(Lanes::open()),
+            gauges: Arc::new(Gauges {
+                messages: gauge(
                     "tidegate_adapter_in_flight_messages",
                     "Messages taken in and not yet acked or nacked.",
                 ),
-                bytes_in_flight: gauge(
+                bytes: gauge(
                     "tidegate_adapter_in_flight_bytes",
                     "Bytes of the payloads and attributes of those messages.",
                 ),
             }),
-            lanes: Arc::new(Semaphore::new(LANES)),
-            lanes_until: Instant::now(),
         }
     }
 
-    pub fn room(&self) -> Arc<Room> {
-        self.room.clone()
-    }
-
     /// Waits until there is room for `message`.
-    pub async fn admit(&mut self, message: &Message) -> Ticket {
+    pub async fn admit(&self, message: &Message) -> Ticket {
         let attributes = message.attributes.iter().map(|(k, v)| k.len() + v.len());
         let size = message.data.len() + attributes.sum::<usize>();
         let size = u32::try_from(size).map_or(MAX_BYTES, |size| size.min(MAX_BYTES));
         let ticket = Ticket {
-            _place: take(&self.room.places, 1).await,
-            bytes: take(&self.room.bytes, size).await,
-            _lane: self.lane().await,
-            room: self.room(),
+            _place: take(&self.places, 1).await,
+            bytes: take(&self.bytes, size).await,
+            _lane: self.lanes.lock().await.take().await,
+            gauges: self.gauges.clone(),
         };
-        self.room.messages_in_flight.inc();
-        self.room.bytes_in_flight.add(size.into());
+        self.gauges.messages.inc();
+        self.gauges.bytes.add(size.into());
         ticket
     }
 
-    async fn lane(&mut self) -> OwnedSemaphorePermit {
-        if let Ok(lane) = timeout_at(self.lanes_until, take(&self.lanes, 1)).await {
-            return lane;
-        }
-        self.lanes = Arc::new(Semaphore::new(LANES));
-        self.lanes_until = Instant::now() + LANES_LAST;
-        take(&self.lanes, 1).await
+    /// If so, no message is waiting for room: one that waits takes all that there is.
+    pub fn has_room(&self) -> bool {
+        self.places.available_permits() > 0 && self.bytes.available_permits() > 0
     }
 }
 
-impl Room {
-    /// Whether no message can be waiting for it. One that waits takes all that there is.
-    pub fn is_free(&self) -> bool {
-        self.places.available_permits() > 0 && self.bytes.available_permits() > 0
+impl Lanes {
+    fn open() -> Self {
+        Self {
+            free: Arc::new(Semaphore::new(LANES)),
+            until: Instant::now() + LANES_LAST,
+        }
+    }
+
+    async fn take(&mut self) -> OwnedSemaphorePermit {
+        loop {
+            match timeout_at(self.until, take(&self.free, 1)).await {
+                Ok(lane) => return lane,
+                Err(_) => *self = Self::open(),
+            }
+        }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.room.messages_in_flight.dec();
-        self.room
-            .bytes_in_flight
-            .sub(self.bytes.num_permits() as f64);
+        self.gauges.messages.dec();
+        self.gauges.bytes.sub(self.bytes.num_permits() as f64);
     }
 }
 

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::args::AdapterArgs;
 use super::backoff::{Backoff, Brake};
-use super::budget::{Budget, Room, Ticket};
+use super::budget::{Budget, Ticket};
 use super::delivery::Delivery;
 use super::keys::Keys;
 use super::outcome::{Failure, Outcomes};
@@ -28,7 +28,6 @@ const RETRY_IN_PLACE: Duration = Duration::from_secs(60);
 const STRAGGLERS: Duration = Duration::from_millis(50);
 
 pub(super) struct Dispatcher {
-    budget: Budget,
     ordered: bool,
     shared: Arc<Shared>,
 }
@@ -38,7 +37,7 @@ struct Shared {
     outcomes: Outcomes,
     brake: Mutex<Brake>,
     keys: Keys<Job>,
-    room: Arc<Room>,
+    budget: Budget,
     tasks: TaskTracker,
     /// No request starts, and no failed message is held, once this is cancelled.
     draining: CancellationToken,
@@ -61,17 +60,14 @@ impl Job {
 
 impl Dispatcher {
     pub fn new(args: &AdapterArgs, delivery: Delivery, metrics: &Metrics) -> Self {
-        let budget = Budget::new(args.concurrency, metrics);
-        let room = budget.room();
         Self {
-            budget,
             ordered: args.ordered,
             shared: Arc::new(Shared {
                 delivery,
                 outcomes: Outcomes::new(metrics),
                 brake: Mutex::default(),
                 keys: Keys::default(),
-                room,
+                budget: Budget::new(args.concurrency, metrics),
                 tasks: TaskTracker::new(),
                 draining: CancellationToken::new(),
                 overdue: CancellationToken::new(),
@@ -80,8 +76,8 @@ impl Dispatcher {
     }
 
     /// Waits until there is room for `message`.
-    pub async fn admit(&mut self, message: &Message) -> Ticket {
-        self.budget.admit(message).await
+    pub async fn admit(&self, message: &Message) -> Ticket {
+        self.shared.budget.admit(message).await
     }
 
     /// Delivers `message` in the background.
@@ -187,7 +183,7 @@ impl Shared {
         loop {
             self.pause(STRAGGLERS).await;
             let waiting = self.keys.take_waiting(key);
-            if waiting.is_empty() && (self.room.is_free() || self.draining.is_cancelled()) {
+            if waiting.is_empty() && (self.budget.has_room() || self.draining.is_cancelled()) {
                 break;
             }
             behind.extend(waiting.into_iter().map(Job::into_handler));

@@ -1,6 +1,6 @@
 //! The receive adapter: streams a subscription to its sink as CloudEvents, at least once.
 //!
-//! `pull` keeps a `stream` open and feeds the `dispatch`er, which takes a message in when the
+//! `pull` keeps each `stream` open and feeds the `dispatch`er, which takes a message in when the
 //! `budget` allows and settles it by the outcome of its `delivery`.
 
 mod args;
@@ -45,7 +45,7 @@ const ACK_GRACE: Duration = Duration::from_secs(23);
 pub fn run(args: AdapterArgs) -> anyhow::Result<()> {
     logging::init(args.log_level);
     raise_file_limit()?;
-    // One thread outruns a Pub/Sub stream, and saves the wake-ups between threads. To use more
+    // One thread outruns the streams, and saves the wake-ups between threads. To use more
     // cores, KEDA adds replicas.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -76,13 +76,13 @@ async fn serve(args: AdapterArgs) -> anyhow::Result<()> {
         };
         let converter = Converter::new(args.adapter_type, &project, topic, &args.subscription);
         let delivery = Delivery::new(&args, converter, &metrics, traces.clone())?;
-        let mut dispatcher = Dispatcher::new(&args, delivery, &metrics);
+        let dispatcher = Dispatcher::new(&args, delivery, &metrics);
 
         let signalled = async {
             stopping.cancelled().await;
             Instant::now()
         };
-        let (signalled, ()) = tokio::join!(signalled, puller.pull(&project, &mut dispatcher));
+        let (signalled, ()) = tokio::join!(signalled, puller.pull(&project, &dispatcher));
         dispatcher.drain(signalled + DELIVERY_GRACE).await;
         match timeout_at(signalled + ACK_GRACE, puller.flush()).await {
             Ok(()) => tracing::info!("stopped"),

@@ -1,8 +1,10 @@
-//! Keeps a stream open for as long as the adapter runs, and says in the probe when it cannot.
+//! Keeps streams open for as long as the adapter runs, and says in the probe when it cannot.
 
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use google_cloud_pubsub::client::Subscriber;
 use prometheus::IntCounter;
 use tokio::time::{Instant, sleep};
@@ -27,8 +29,15 @@ const PROVEN_AFTER: Duration = Duration::from_secs(2);
 /// An idle one is therefore replaced.
 const MAX_IDLE: Duration = Duration::from_secs(120);
 
+/// Pub/Sub sends at most 10 MB/s on a stream, so there are several. They share the limits on what
+/// is in flight, and a stream with a small share would stall on its acks.
+const MAX_STREAMS: u32 = 4;
+const MIN_SHARE: u32 = 250;
+
+#[derive(Clone)]
 pub(super) struct Puller<'a> {
     args: &'a AdapterArgs,
+    streams: u32,
     connection: Connection,
     readiness: Readiness,
     stopping: CancellationToken,
@@ -61,6 +70,7 @@ impl<'a> Puller<'a> {
         );
         Self {
             args,
+            streams: streams(args.concurrency, args.ordered),
             connection: Connection::from_env(),
             readiness,
             stopping,
@@ -85,9 +95,20 @@ impl<'a> Puller<'a> {
     }
 
     /// Feeds `dispatcher` until the adapter is stopped.
-    pub async fn pull(&mut self, project: &str, dispatcher: &mut Dispatcher) {
+    pub async fn pull(&self, project: &str, dispatcher: &Dispatcher) {
         let id = &self.args.subscription;
         let subscription = format!("projects/{project}/subscriptions/{id}");
+        let streams = (0..self.streams).map(|_| self.clone().keep_open(&subscription, dispatcher));
+        FuturesUnordered::from_iter(streams).collect().await
+    }
+
+    /// Waits until every stream has sent its last ack or nack.
+    pub async fn flush(self) {
+        self.settling.close();
+        self.settling.wait().await;
+    }
+
+    async fn keep_open(mut self, subscription: &str, dispatcher: &Dispatcher) {
         while let Some(connected) = {
             let connecting = stream::connect(&self.connection);
             self.stopping.run_until_cancelled(connecting).await
@@ -101,8 +122,8 @@ impl<'a> Puller<'a> {
             };
             // The same client keeps its ID, by which Pub/Sub hands a stream's state to the next.
             loop {
-                let end = match self.open(&subscriber, &subscription) {
-                    Ok(messages) => self.read(messages, &subscription, dispatcher).await,
+                let end = match self.open(&subscriber, subscription) {
+                    Ok(messages) => self.read(messages, subscription, dispatcher).await,
                     Err(error) => End::Failed(error),
                 };
                 match end {
@@ -115,20 +136,14 @@ impl<'a> Puller<'a> {
         }
     }
 
-    /// Waits until every stream has sent its last ack or nack.
-    pub async fn flush(self) {
-        self.settling.close();
-        self.settling.wait().await;
-    }
-
     fn open(&self, subscriber: &Subscriber, subscription: &str) -> Result<Messages, Broken> {
         let stream = subscriber
             .subscribe(subscription)
             .set_max_lease_extension(self.args.ack_deadline)
             // Every request has a timeout, so no message is held for ever.
             .set_max_lease(Duration::MAX)
-            .set_max_outstanding_messages(self.args.concurrency)
-            .set_max_outstanding_bytes(MAX_BYTES)
+            .set_max_outstanding_messages(self.args.concurrency / self.streams)
+            .set_max_outstanding_bytes(MAX_BYTES / self.streams)
             .build();
         Messages::new(stream, &self.settling)
     }
@@ -137,7 +152,7 @@ impl<'a> Puller<'a> {
         &mut self,
         mut messages: Messages,
         subscription: &str,
-        dispatcher: &mut Dispatcher,
+        dispatcher: &Dispatcher,
     ) -> End {
         let stopping = self.stopping.clone();
         let mut stopped = pin!(stopping.cancelled());
@@ -202,5 +217,23 @@ impl<'a> Puller<'a> {
     async fn pause(&mut self) {
         let pause = sleep(self.backoff.next_pause());
         self.stopping.run_until_cancelled(pause).await;
+    }
+}
+
+fn streams(concurrency: u32, ordered: bool) -> u32 {
+    // On one stream, the order of arrival is the order of sending.
+    let most = if ordered { 1 } else { MAX_STREAMS };
+    (concurrency / MIN_SHARE).clamp(1, most)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_follow_the_concurrency_unless_order_matters() {
+        let unordered = [1, 499, 500, 1000, 100_000].map(|it| streams(it, false));
+        assert_eq!(unordered, [1, 1, 2, 4, 4]);
+        assert_eq!(streams(1000, true), 1);
     }
 }

@@ -69,6 +69,6 @@ impl Replies {
         let fields: Vec<_> = fields.collect();
         let fields = fields.iter().map(|(name, value)| (name.as_str(), &**value));
         let event = Event::parse(fields, data.into())?;
-        Ok((event.ok_or(Malformed::Missing("specversion"))?, room))
+        Ok((event.ok_or(Malformed::SpecVersion)?, room))
     }
 }

@@ -8,13 +8,6 @@ use super::{
     extension_headers, header_value, time_value, uri_value,
 };
 
-const REQUIRED: [(&str, HeaderName); 4] = [
-    ("specversion", SPEC_VERSION),
-    ("id", ID),
-    ("source", SOURCE),
-    ("type", TYPE),
-];
-
 /// Of two values for one core attribute the first wins, and an empty one counts as absent.
 pub(super) fn assemble<'a>(
     attributes: impl Iterator<Item = (&'a str, &'a str)>,
@@ -33,8 +26,9 @@ pub(super) fn assemble<'a>(
             headers.insert(header, value);
         }
     }
-    if let Some((name, _)) = REQUIRED.iter().find(|(_, h)| !headers.contains_key(h)) {
-        return Err(Malformed::Missing(name));
+    // An event that lacks another required attribute is the sink's to judge, as in knative-gcp.
+    if !headers.contains_key(SPEC_VERSION) {
+        return Err(Malformed::SpecVersion);
     }
     headers.extend(extension_headers(extensions));
     Ok(Event { headers, data })

@@ -43,10 +43,7 @@ pub struct Event {
 /// Why something that claims to be an event is not one. Never quotes the data.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
-    /// A required attribute is absent or empty.
-    #[error("the event has no {0}")]
-    Missing(&'static str),
-    /// `specversion` is not one that is known.
+    /// `specversion` is absent, or not one that is known.
     #[error("the event's specversion is neither 1.0 nor 0.3")]
     SpecVersion,
     /// `time` does not parse.
