@@ -10,10 +10,7 @@ use kube::{Client, Config};
 
 use crate::subresources::Discovery;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-/// Longer than the API server's own limit on a request. A quiet watch that it cuts is opened again.
-const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -56,12 +53,8 @@ impl ClusterArgs {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        // Retries could keep someone waiting for minutes with no word.
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        config.read_timeout = Some(READ_TIMEOUT);
         let unreachable = format!("cannot read the cluster at {}", config.cluster_url);
-        let client = Client::try_from(config).with_context(|| unreachable.clone())?;
+        let client = super::client::new(config).with_context(|| unreachable.clone())?;
         let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first(&client))
             .await
             .with_context(|| unreachable.clone())?

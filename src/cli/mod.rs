@@ -1,6 +1,7 @@
 //! The command line: parses the arguments, runs one command and gives its exit status.
 
 mod check;
+mod client;
 mod cluster;
 mod controllers;
 mod output;
