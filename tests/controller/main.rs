@@ -12,6 +12,7 @@ mod identity;
 mod install;
 mod migration;
 mod subscriptions;
+mod wake;
 
 use std::process::Command;
 

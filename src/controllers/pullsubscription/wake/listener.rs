@@ -4,8 +4,9 @@
 //! payloads, hides outages, and puts more streams on a connection than Pub/Sub serves. This is the
 //! one call that is needed, StreamingPull, with no means to ack and no field for the payload.
 
+use std::error::Error;
 use std::future::ready;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use futures::channel::oneshot;
@@ -14,12 +15,13 @@ use google_cloud_auth::credentials::{CacheableResource, Credentials};
 use http::uri::PathAndQuery;
 use http::{Extensions, HeaderMap};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout_at};
 use tonic::client::Grpc;
+use tonic::codec::{BufferSettings, Codec};
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
-use tonic_prost::ProstCodec;
+use tonic_prost::{ProstDecoder, ProstEncoder};
 
 use super::cycle::{Failure, STEADY};
 use super::subscription::ACK_DEADLINE_SECONDS;
@@ -27,6 +29,12 @@ use crate::gcp::Connection;
 use crate::telemetry::logging::chain;
 
 const STREAMING_PULL: &str = "/google.pubsub.v1.Subscriber/StreamingPull";
+const REFUSALS: [Code; 4] = [
+    Code::PermissionDenied,
+    Code::NotFound,
+    Code::FailedPrecondition,
+    Code::InvalidArgument,
+];
 /// Google serves 100 streams on a connection, and leaves any more waiting in silence.
 const STREAMS_PER_CONNECTION: usize = 90;
 /// No more of a message than this is taken in, so a large one on a shared topic costs no memory.
@@ -38,6 +46,9 @@ const _: () = assert!(OPENING.as_secs() < STEADY.as_secs());
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Pub/Sub answers heartbeats, so a connection that is silent for this long is pinged.
 const SILENCE: Duration = Duration::from_secs(45);
+/// From the half-close of a stream to its reset. The emulator goes on leasing messages to a stream
+/// that was only reset.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// Opens streams, on as many connections as they need.
 pub(super) struct Listener {
@@ -52,7 +63,7 @@ impl Listener {
     pub fn new(connection: &Connection) -> Result<Self, tonic::transport::Error> {
         let address = connection.pubsub_address();
         let endpoint = match connection.emulator_host() {
-            // The emulator answers no heartbeat, and hangs up on those who ping it.
+            // The emulator answers no heartbeat, so silence is normal there.
             Some(_) => Endpoint::from_shared(format!("http://{address}"))?,
             None => Endpoint::from_shared(format!("https://{address}"))?
                 .tls_config(ClientTlsConfig::new().with_native_roots())?
@@ -75,16 +86,11 @@ impl Listener {
                 Code::PermissionDenied => ". They need pubsub.subscriptions.consume on it",
                 _ => "",
             };
-            let cause = std::error::Error::source(&status).map_or(status.message().to_owned(), chain);
+            let why = status.source().map_or(status.message().to_owned(), chain);
+            let (code, caller) = (status.code(), "Tidegate's own credentials");
             Failure {
-                cause: format!(
-                    "cannot read {subscription} with Tidegate's own credentials: {:?}: {cause}{advice}",
-                    status.code()
-                ),
-                lasting: matches!(
-                    status.code(),
-                    Code::PermissionDenied | Code::NotFound | Code::FailedPrecondition | Code::InvalidArgument
-                ),
+                cause: format!("cannot read {subscription} with {caller}: {code:?}: {why}{advice}"),
+                lasting: REFUSALS.contains(&code),
             }
         })
     }
@@ -96,13 +102,12 @@ impl Listener {
         let headers = headers.map_err(|_| late("token"))??;
 
         let (sent, was_sent) = oneshot::channel();
-        // The stream is reset only once its requests have ended.
+        // Dropped on every way out, which ends the requests and so half-closes the stream.
         let (_open, closed) = oneshot::channel::<()>();
         let mut request = Request::new(requests(subscription.to_owned(), sent).take_until(closed));
         *request.metadata_mut() = MetadataMap::from_headers(headers);
-        let channel = self.channel();
         tokio::select! {
-            heard = first_message(Channel::clone(&channel), request) => heard,
+            heard = first_message(self.channel(), request) => heard,
             // Not even headers come before the first message, so only the sending can be timed.
             Err(_) = timeout_at(deadline, was_sent) => Err(late("connection")),
         }
@@ -140,31 +145,61 @@ fn requests(subscription: String, sent: oneshot::Sender<()>) -> impl Stream<Item
         protocol_version: 1,
     });
     let heartbeats =
-        stream::repeat(()).then(|()| sleep(HEARTBEAT).map(|()| PullRequest::default()));
+        stream::repeat(()).then(|()| next_heartbeat().map(|()| PullRequest::default()));
     stream::once(opening.inspect(|_| _ = sent.send(()))).chain(heartbeats)
 }
 
+/// All streams beat together, so that the heartbeats of a connection leave in one write.
+fn next_heartbeat() -> Sleep {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let beats = EPOCH.elapsed().div_duration_f64(HEARTBEAT) as u32;
+    sleep_until(*EPOCH + HEARTBEAT * (beats + 1))
+}
+
 async fn first_message(
-    channel: Channel,
+    channel: Arc<Channel>,
     request: Request<impl Stream<Item = PullRequest> + Send + 'static>,
 ) -> Result<Option<SystemTime>, Status> {
-    let mut client = Grpc::new(channel).max_decoding_message_size(LARGEST_READ as usize);
+    let mut client =
+        Grpc::new(Channel::clone(&channel)).max_decoding_message_size(LARGEST_READ as usize);
     client
         .ready()
         .await
         .map_err(|error| Status::from_error(error.into()))?;
     let path = PathAndQuery::from_static(STREAMING_PULL);
-    let codec = ProstCodec::<PullRequest, PullResponse>::default();
-    let mut responses = client.streaming(request, path, codec).await?.into_inner();
-    loop {
+    let mut responses = client
+        .streaming(request, path, Unbuffered)
+        .await?
+        .into_inner();
+    let published = loop {
         match responses.message().await {
             Ok(Some(response)) if response.received_messages.is_empty() => {}
-            Ok(Some(response)) => return Ok(response.earliest()),
+            Ok(Some(response)) => break response.earliest(),
             Ok(None) => return Err(Status::unavailable("the stream ended")),
             // The decoder's word for a response above its limit.
-            Err(status) if status.code() == Code::OutOfRange => return Ok(None),
+            Err(status) if status.code() == Code::OutOfRange => break None,
             Err(status) => return Err(status),
         }
+    };
+    tokio::spawn(sleep(LINGER).map(move |()| drop((responses, channel))));
+    Ok(published)
+}
+
+/// Protobuf, less the 16 KiB of buffers that every idle stream would otherwise hold.
+struct Unbuffered;
+
+impl Codec for Unbuffered {
+    type Encode = PullRequest;
+    type Decode = PullResponse;
+    type Encoder = ProstEncoder<PullRequest>;
+    type Decoder = ProstDecoder<PullResponse>;
+
+    fn encoder(&mut self) -> Self::Encoder {
+        ProstEncoder::new(BufferSettings::new(1, 1))
+    }
+
+    fn decoder(&mut self) -> Self::Decoder {
+        ProstDecoder::new(BufferSettings::new(1, 1))
     }
 }
 

@@ -7,7 +7,7 @@
 mod cycle;
 mod listener;
 mod metrics;
-mod scaler;
+mod scaled_object;
 #[cfg(test)]
 mod simulation;
 mod subscription;
@@ -24,7 +24,7 @@ use tokio::time::Instant;
 use self::cycle::Failure;
 use self::listener::Listener;
 use self::metrics::WakeMetrics;
-use self::scaler::Scaler;
+use self::scaled_object::ScaledObject;
 use self::task::Task;
 use self::workload::Workload;
 use super::cache::Unavailable;
@@ -37,6 +37,8 @@ use crate::pullsubscription::given;
 
 /// The annotation that turns the fast path off for one object.
 const SWITCH: &str = "tidegate.dev/fast-wake";
+/// The reason of every Event.
+const FAILED: &str = "FastWakeFailed";
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
 /// A wake subscription expires by itself, so a deletion waits for it no longer than this.
@@ -83,54 +85,46 @@ impl Pass<'_> {
             return;
         }
         let workload = self.scaled_workload();
-        if let Some((workload, _)) = &workload {
+        if let Some(workload) = &workload {
             self.follow(scaled_objects, &workload.key());
         }
-        let outcome = match (workload, self.wake_subscription()) {
-            (Some((workload, scaler)), Some(name)) if self.wants_wake(&scaler) => self
-                .keep_waking(workload, &scaler, name)
-                .await
-                .map_err(|it| ("WakeSubscriptionFailed", it)),
-            (workload, _) => self
-                .stop_waking(workload)
-                .await
-                .map_err(|it| ("CleanUpFailed", it)),
+        let (outcome, reason) = match (workload, self.wake_subscription()) {
+            (Some(workload), Some(name)) if self.wants_wake(&workload) => (
+                self.keep_waking(workload, name).await,
+                "WakeSubscriptionFailed",
+            ),
+            (workload, _) => (self.stop_waking(workload).await, "CleanUpFailed"),
         };
-        let Err((reason, failure)) = outcome else {
-            self.memory.wake.failures = 0;
+        let memory = &mut self.memory.wake;
+        let Err(failure) = outcome else {
+            memory.failures = 0;
             return;
         };
-        self.memory.wake.failures += 1;
-        self.again_at(
-            Instant::now() + backoff(FIRST_RETRY, LONGEST_RETRY, self.memory.wake.failures),
-        );
+        memory.failures += 1;
+        let pause = backoff(FIRST_RETRY, LONGEST_RETRY, memory.failures);
+        self.again_at(Instant::now() + pause);
         self.report_wake_fault(reason, &failure.cause).await;
     }
 
     /// Deletes the wake subscription of an object that is going.
     pub(super) async fn finalize_wake(&mut self) -> Result<(), String> {
-        let Err(Failure { cause, lasting }) = self.stop_waking(self.scaled_workload()).await else {
+        let Err(Failure { cause, .. }) = self.stop_waking(self.scaled_workload()).await else {
             return Ok(());
         };
         self.memory.wake.failures += 1;
-        if !lasting && self.memory.wake.failures < DELETE_ATTEMPTS {
+        if self.memory.wake.failures < DELETE_ATTEMPTS {
             return Err(cause);
         }
-        let note = format!("{cause}. Pub/Sub deletes a wake subscription after 7 idle days");
-        self.event(EventType::Warning, "FastWakeFailed", &note)
-            .await;
+        self.leave_to_expire(&cause).await;
         Ok(())
     }
 
-    fn scaled_workload(&self) -> Option<(Workload, Scaler)> {
-        Origin::ALL.into_iter().find_map(|origin| {
-            let workload = Workload::new(
-                self.run,
-                self.namespace,
-                origin.workload(&self.object.metadata),
-            );
-            workload.scaler().map(|scaler| (workload, scaler))
-        })
+    fn scaled_workload(&self) -> Option<Workload> {
+        let names = Origin::ALL.map(|origin| origin.workload(&self.object.metadata));
+        let workloads = names.map(|name| Workload::new(self.run, self.namespace, name));
+        workloads
+            .into_iter()
+            .find(|it| it.scaled_object().is_some())
     }
 
     fn wake_subscription(&self) -> Option<String> {
@@ -147,7 +141,7 @@ impl Pass<'_> {
         })
     }
 
-    fn wants_wake(&self, scaler: &Scaler) -> bool {
+    fn wants_wake(&self, workload: &Workload) -> bool {
         let project = given(&self.status.project_id).unwrap_or_default();
         let is_cut_off = self
             .memory
@@ -156,17 +150,12 @@ impl Pass<'_> {
             .is_some_and(|it| it.topic.is_none());
         self.run.wake.enabled
             && self.switch() != Ok(false)
-            && scaler.reaches_zero
+            && workload.scaled_object().is_some_and(|it| it.reaches_zero)
             && !is_cut_off
             && self.run.allowed_projects.allows(self.namespace, project)
     }
 
-    async fn keep_waking(
-        &mut self,
-        workload: Workload,
-        scaler: &Scaler,
-        name: String,
-    ) -> Result<(), Failure> {
+    async fn keep_waking(&mut self, workload: Workload, name: String) -> Result<(), Failure> {
         // The condition is stored first, so that an object without it has nothing to clean up.
         if status::get(&self.object.status, FAST_WAKE).is_none() {
             self.set(
@@ -177,30 +166,24 @@ impl Pass<'_> {
             return Ok(());
         }
         let made = self.check_wake_subscription(&name).await;
-        let is_new = made == Ok(true);
-        if is_new || self.memory.wake.task.is_none() {
-            let task = Task::start(self.run, workload, name, is_new, self.trigger.clone());
-            self.memory.wake.task = Some(task);
-        }
+        let (is_new, is_paused) = (made == Ok(true), workload.view().paused);
+        let task = &mut self.memory.wake.task;
+        task.take_if(|task| is_new || !task.serves(&workload));
+        let start = || Task::start(self.run, workload, name, is_new, self.trigger.clone());
+        let fault = task.get_or_insert_with(start).fault();
         made?;
-        let finding = match (
-            self.memory.wake.task.as_ref().and_then(Task::fault),
-            self.switch(),
-        ) {
-            (Some((call, cause)), _) => {
-                self.report_wake_fault(&format!("{call:?}Failed"), &cause)
-                    .await;
-                return Ok(());
-            }
-            _ if scaler.is_paused() => Finding::noted(
-                "Paused",
-                "nothing is woken while the ScaledObject is paused",
-            ),
-            (_, Err(value)) => Finding::noted(
+        if let Some((call, cause)) = fault {
+            let reason = format!("{call:?}Failed");
+            self.report_wake_fault(&reason, &cause).await;
+            return Ok(());
+        }
+        let finding = match self.switch() {
+            _ if is_paused => Finding::noted("Paused", "the ScaledObject is paused"),
+            Err(value) => Finding::noted(
                 "AnnotationIgnored",
                 format!("{SWITCH}: {value:?} must be \"true\" or \"false\", so fast wake stays on"),
             ),
-            _ => Finding::TRUE,
+            Ok(_) => Finding::TRUE,
         };
         self.set(FAST_WAKE, finding);
         Ok(())
@@ -230,22 +213,29 @@ impl Pass<'_> {
         Ok(made)
     }
 
-    async fn stop_waking(&mut self, workload: Option<(Workload, Scaler)>) -> Result<(), Failure> {
+    async fn stop_waking(&mut self, workload: Option<Workload>) -> Result<(), Failure> {
         (self.memory.wake.task, self.memory.wake.checked) = (None, Checked::default());
-        let released = match workload {
-            Some((workload, scaler)) if scaler.is_held() => {
-                workload.annotate(Scaler::release).await
-            }
-            _ => Ok(()),
+        let released = match workload.filter(|it| it.view().held) {
+            Some(workload) => workload.annotate(ScaledObject::release).await,
+            None => Ok(()),
         };
         if status::get(&self.status, FAST_WAKE).is_some()
             && let Some(name) = self.wake_subscription()
         {
-            self.run.subscriptions.delete(&name).await?;
+            match self.run.subscriptions.delete(&name).await {
+                // Whoever may not delete it most likely could not make it either.
+                Err(error) if error.is_refusal() => self.leave_to_expire(&error.to_string()).await,
+                deleted => _ = deleted?,
+            }
         }
         released?;
         status::remove(&mut self.status, FAST_WAKE);
         Ok(())
+    }
+
+    async fn leave_to_expire(&self, cause: &str) {
+        let note = format!("{cause}. Any wake subscription that is left expires after 7 idle days");
+        self.event(EventType::Warning, FAILED, &note).await;
     }
 
     async fn report_wake_fault(&mut self, reason: &str, cause: &str) {
@@ -260,8 +250,7 @@ impl Pass<'_> {
                 object = self.object.name_any(),
                 "{message}"
             );
-            self.event(EventType::Warning, "FastWakeFailed", &message)
-                .await;
+            self.event(EventType::Warning, FAILED, &message).await;
         }
     }
 }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::cycle::{Call, Cycle, Failure, LONGEST_RETRY, OVERLAP, QUIET, View};
-use super::scaler::{Edit, FORCE, PAUSED_REPLICAS, Scaler};
+use super::scaled_object::{Edit, FORCE, PAUSED_REPLICAS, ScaledObject};
 use super::subscription::{ACK_DEADLINE_SECONDS, RETENTION_SECONDS};
 
 /// Time, in steps of the simulation.
@@ -86,7 +86,7 @@ struct World {
     /// Whether there was a backlog, at each sampling.
     samples: Vec<bool>,
     last_active: Option<Tick>,
-    scaler: Scaler,
+    scaled_object: ScaledObject,
     user_forces: bool,
     /// When the Deployment was last taken from 0 to 1, unless it is at 0.
     lifted: Option<Tick>,
@@ -222,7 +222,7 @@ impl World {
             !is_remembered || self.waited <= FAST_PATH || self.calm < RECOVERY + FAST_PATH,
             "a message waits at zero, and nothing is wrong"
         );
-        let forced = self.scaler.annotations.get(FORCE);
+        let forced = self.scaled_object.annotations.get(FORCE);
         assert!(
             !self.user_forces || forced.is_some_and(|it| it == "true"),
             "the user's activation is lost"
@@ -231,9 +231,9 @@ impl World {
 
     fn view(&self) -> View {
         View {
-            paused: self.scaler.is_paused(),
-            forced: self.scaler.is_forced(),
-            held: self.scaler.is_held(),
+            paused: self.scaled_object.is_paused(),
+            forced: self.scaled_object.is_forced(),
+            held: self.scaled_object.is_held(),
             at_zero: self.lifted.is_none(),
             serving: !self.adapter_is_broken
                 && self.lifted.is_some_and(|it| it + POD_START <= self.now),
@@ -246,12 +246,12 @@ impl World {
             self.samples
                 .push(self.has_metric && !self.backlog.is_empty());
         }
-        if self.scaler.is_paused() {
+        if self.scaled_object.is_paused() {
             // It scales once as the pause begins, and then undoes nobody's scaling.
             self.lifted.take_if(|_| self.paused_for == 0);
         } else if self.now % POLL == 1 {
             let visible = self.now.checked_sub(METRIC_LAG);
-            if self.scaler.is_forced()
+            if self.scaled_object.is_forced()
                 || visible.is_some_and(|it| self.samples[(it / SAMPLING) as usize])
             {
                 self.last_active = Some(self.now);
@@ -301,7 +301,9 @@ impl World {
                 continue;
             }
             assert!(
-                call != Call::Lift || !self.scaler.is_paused() || self.paused_for <= self.watch_lag,
+                call != Call::Lift
+                    || !self.scaled_object.is_paused()
+                    || self.paused_for <= self.watch_lag,
                 "a lift during a pause"
             );
             let lands = self.now + fastrand::u32(1..=LONGEST_CALL);
@@ -337,8 +339,8 @@ impl World {
         }
         match flight.call {
             Call::Listen => unreachable!("a stream is not a write"),
-            Call::Hold => self.edit(self.scaler.hold()),
-            Call::Release => self.edit(self.scaler.release()),
+            Call::Hold => self.edit(self.scaled_object.hold()),
+            Call::Release => self.edit(self.scaled_object.release()),
             Call::Lift => self.lift(),
             Call::Purge => {
                 let is_spared = |published| flight.sent <= published + ticks(OVERLAP);
@@ -370,10 +372,10 @@ impl World {
         for (key, value) in edit {
             match value {
                 Some(value) => self
-                    .scaler
+                    .scaled_object
                     .annotations
                     .insert(key.to_owned(), value.to_owned()),
-                None => self.scaler.annotations.remove(key),
+                None => self.scaled_object.annotations.remove(key),
             };
         }
     }
@@ -416,7 +418,7 @@ proptest! {
         world.play(&script);
         world.heal();
         world.run(RECOVERY + WINDING_DOWN);
-        prop_assert!(world.scaler.annotations.is_empty(), "{:?}", world.scaler);
+        prop_assert!(world.scaled_object.annotations.is_empty(), "{:?}", world.scaled_object);
         prop_assert_eq!(world.leaders[0].cycle.fault(), None);
         world.run(SLOW_PATH + COOLDOWN);
         prop_assert!(world.view().at_zero && world.wake_messages.is_empty());

@@ -15,7 +15,7 @@ use super::super::Reconciler;
 use super::super::cache::Listener;
 use super::Wake;
 use super::cycle::{Call, Cycle, Failure, OVERLAP};
-use super::scaler::Scaler;
+use super::scaled_object::ScaledObject;
 use super::workload::Workload;
 use crate::gcp::subscriptions::Subscriptions;
 
@@ -55,6 +55,10 @@ impl Task {
             driver,
             _stop: stop.drop_guard(),
         }
+    }
+
+    pub fn serves(&self, workload: &Workload) -> bool {
+        self.driver.workload.key() == workload.key()
     }
 
     pub fn fault(&self) -> Option<Fault> {
@@ -126,8 +130,8 @@ impl Driver {
         } = self;
         match call {
             Call::Listen => return Box::pin(self.wake.listener.listen(subscription)).await,
-            Call::Hold => Box::pin(workload.annotate(Scaler::hold)).await?,
-            Call::Release => Box::pin(workload.annotate(Scaler::release)).await?,
+            Call::Hold => Box::pin(workload.annotate(ScaledObject::hold)).await?,
+            Call::Release => Box::pin(workload.annotate(ScaledObject::release)).await?,
             Call::Purge => {
                 Box::pin(self.pubsub.seek(subscription, SystemTime::now() - OVERLAP)).await?
             }

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use super::super::Reconciler;
 use super::super::apply::ApplyError;
 use super::super::cache::{Cache, Following, Key, Listener};
-use super::super::children::{self, Child, Rollout};
+use super::super::children::{Child, Rollout, Scaler};
 use super::cycle::{Failure, View};
-use super::scaler::{Edit, Scaler};
+use super::scaled_object::{Edit, ScaledObject};
 use crate::telemetry::logging::chain;
 
 /// Not the reconciler's, whose apply thus leaves a hold alone.
@@ -26,7 +26,7 @@ const DEADLINE: Duration = Duration::from_secs(20);
 pub(super) struct Workload {
     client: Client,
     deployments: Arc<Cache<Child<Rollout>>>,
-    scaled_objects: Arc<Cache<Child<children::Scaler>>>,
+    scaled_objects: Arc<Cache<Child<Scaler>>>,
     pub namespace: String,
     pub name: String,
 }
@@ -54,14 +54,14 @@ impl Workload {
         ]
     }
 
-    pub fn scaler(&self) -> Option<Scaler> {
+    pub fn scaled_object(&self) -> Option<ScaledObject> {
         let scaled_object = self.scaled_objects.get(&self.key())?;
-        (!scaled_object.deleting).then(|| Scaler::of(&scaled_object.manifest()))
+        (!scaled_object.deleting).then(|| ScaledObject::of(&scaled_object.manifest()))
     }
 
     pub fn view(&self) -> View {
         // With no ScaledObject nothing would stop the adapter again, as under a pause.
-        let Some(scaler) = self.scaler() else {
+        let Some(scaled_object) = self.scaled_object() else {
             return View {
                 paused: true,
                 ..View::default()
@@ -70,18 +70,18 @@ impl Workload {
         let deployment = self.deployments.get(&self.key());
         let counts = deployment.map(|it| (it.state.replicas, it.state.available));
         View {
-            paused: scaler.is_paused(),
-            forced: scaler.is_forced(),
-            held: scaler.is_held(),
+            paused: scaled_object.is_paused(),
+            forced: scaled_object.is_forced(),
+            held: scaled_object.is_held(),
             at_zero: matches!(counts, Some((0, _))),
             serving: matches!(counts, Some((1.., 1..))),
-            polling_interval: scaler.polling_interval,
+            polling_interval: scaled_object.polling_interval,
         }
     }
 
     /// Edits the ScaledObject as it is now and not as it was last watched, so that nothing which a
     /// user has just written is lost.
-    pub async fn annotate(&self, edit: fn(&Scaler) -> Edit) -> Result<(), Failure> {
+    pub async fn annotate(&self, edit: fn(&ScaledObject) -> Edit) -> Result<(), Failure> {
         let write = async {
             let resource = self.scaled_objects.ready().await?;
             let api = Api::<DynamicObject>::namespaced_with(
@@ -92,7 +92,7 @@ impl Workload {
             let Some(live) = api.get_opt(&self.name).await? else {
                 return Ok(());
             };
-            let annotations = edit(&Scaler::of(&json!(live)));
+            let annotations = edit(&ScaledObject::of(&json!(live)));
             if !annotations.is_empty() {
                 let version = live.metadata.resource_version;
                 let patch =

@@ -3,6 +3,7 @@
 pub mod front;
 mod kinds;
 pub mod kubelet;
+mod pubsub_relay;
 mod space;
 
 use std::path::PathBuf;

@@ -21,13 +21,13 @@ pub(super) type Edit = BTreeMap<&'static str, Option<&'static str>>;
 
 /// The parts of a ScaledObject that matter here.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Scaler {
+pub(super) struct ScaledObject {
     pub annotations: BTreeMap<String, String>,
     pub reaches_zero: bool,
     pub polling_interval: Duration,
 }
 
-impl Scaler {
+impl ScaledObject {
     pub fn of(manifest: &Value) -> Self {
         let (annotations, spec) = (&manifest["metadata"]["annotations"], &manifest["spec"]);
         Self {
@@ -82,8 +82,8 @@ mod tests {
 
     use super::*;
 
-    fn annotated(annotations: Value) -> Scaler {
-        Scaler::of(&json!({"metadata": {"annotations": annotations}}))
+    fn annotated(annotations: Value) -> ScaledObject {
+        ScaledObject::of(&json!({"metadata": {"annotations": annotations}}))
     }
 
     #[test]
@@ -100,16 +100,19 @@ mod tests {
                 false,
             ),
         ] {
-            let scaler = annotated(annotations);
-            assert_eq!(scaler.is_paused(), paused, "{scaler:?}");
-            assert_eq!(scaler.hold().is_empty(), paused, "{scaler:?}");
+            let scaled_object = annotated(annotations);
+            assert_eq!(scaled_object.is_paused(), paused, "{scaled_object:?}");
+            assert_eq!(scaled_object.hold().is_empty(), paused, "{scaled_object:?}");
         }
     }
 
     #[test]
     fn only_tidegates_own_activation_is_removed() {
         let removed = |annotations| Vec::from_iter(annotated(annotations).release().into_keys());
-        assert_eq!(removed(json!(Scaler::default().hold())), [FORCE, HELD]);
+        assert_eq!(
+            removed(json!(ScaledObject::default().hold())),
+            [FORCE, HELD]
+        );
         assert_eq!(removed(json!({FORCE: "true", HELD: "true"})), [HELD]);
         assert_eq!(removed(json!({FORCE: FORCED_BY_TIDEGATE})), [""; 0]);
         assert!(annotated(json!({FORCE: "true"})).hold().is_empty());
