@@ -9,7 +9,7 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use pprof::{ProfilerGuardBuilder, protos::Message};
+use pprof::{Frames, ProfilerGuardBuilder, Symbol, protos::Message};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{
@@ -74,12 +74,29 @@ async fn cpu_profile(
     })?;
     sleep(window).await;
     // Resolving symbols takes long enough to delay an admission request.
-    let profile = tokio::task::spawn_blocking(move || profiler.report().build()?.pprof());
+    let profile = tokio::task::spawn_blocking(move || {
+        let mut report = profiler.report();
+        report
+            .frames_post_processor(drop_samplers_frames)
+            .build()?
+            .pprof()
+    });
     let profile = profile.await.map_err(failed)?.map_err(failed)?;
     Ok((
         [(CONTENT_TYPE, "application/octet-stream")],
         profile.encode_to_vec(),
     ))
+}
+
+/// Where they are not inlined, the sampler's own frames top every stack and take all of its time.
+fn drop_samplers_frames(stack: &mut Frames) {
+    let is_samplers = |frame: &&Vec<Symbol>| {
+        frame
+            .iter()
+            .any(|symbol| symbol.name().contains("backtrace::"))
+    };
+    let count = stack.frames.iter().take_while(is_samplers).count();
+    stack.frames.drain(..count);
 }
 
 /// Watches the runtime for a while: how busy each worker is, and how long a ready task waits.

@@ -63,7 +63,17 @@ pub fn parse_configmap(data: &Data, flags: &[Setting<'_>], catalogue: &Catalogue
     let (mut settings, verdict) = sort_settings(named, catalogue, Source::ConfigMap);
     settings.retain(|(key, _)| flags.iter().all(|(flag, _)| flag != key));
     settings.extend(flags);
-    parse_onto(verdict, &settings, catalogue, Source::ConfigMap)
+    let mut parsed = parse_onto(verdict, &settings, catalogue, Source::ConfigMap);
+    // The ConfigMap is not to blame for a flag, whose warnings were given at the start.
+    let Verdict { faults, warnings } = &mut parsed.verdict;
+    for (flag, _) in flags {
+        let field = Source::ConfigMap.field(flag.name());
+        warnings.retain(|warning| !warning.starts_with(&field));
+        for fault in faults.iter_mut().filter(|fault| fault.field == field) {
+            fault.field = Source::Flags.field(flag.name());
+        }
+    }
+    parsed
 }
 
 /// The generic options among named values, and the verdict on the other names.

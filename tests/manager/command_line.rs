@@ -123,12 +123,8 @@ async fn serves_profiles_on_request() {
     };
     let profile = Profile::decode(&*profile).unwrap();
     assert!(!profile.sample.is_empty());
-    assert!(
-        profile
-            .string_table
-            .iter()
-            .any(|name| name.contains("tokio"))
-    );
+    let names = |part| profile.string_table.iter().any(|name| name.contains(part));
+    assert!(names("tokio") && !names("pprof::backtrace"));
 
     let figures: Value =
         serde_json::from_str(&server.get("/debug/runtime").await.unwrap()).unwrap();

@@ -144,6 +144,17 @@ fn flags_take_the_place_of_keys() {
 }
 
 #[test]
+fn the_configmap_is_not_blamed_for_a_flag() {
+    let flags = [
+        (Key::Controllers, "-widget-controller"),
+        (Key::LeaseDuration, "12s"),
+    ];
+    let data = data(&[("leader-elect-renew-deadline", "13s")]);
+    let verdict = parse_configmap(&data, &flags, &own()).verdict;
+    assert_verdict(&verdict, "--leader-elect-lease-duration: ", "");
+}
+
+#[test]
 fn an_update_may_keep_a_fault_but_not_add_one() {
     let catalogues = Catalogues::new(own());
     let old = data(&[("controllers", "nonsense")]);
