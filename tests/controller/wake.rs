@@ -162,7 +162,7 @@ async fn a_higher_count_is_never_lowered(pull: &Pull<'_>) {
 
     // Another object's lift stands in for one that the autoscaler has overtaken.
     let world = pull.space.world;
-    let lift = world.front.writes("/scale").remove(0);
+    let lift = world.front.writes("/scale ").remove(0);
     let lift = Patch::Json::<()>(serde_json::from_str(&lift[lift.find('[').unwrap()..]).unwrap());
     let deployments = pull.space.api(DEPLOYMENT);
     let late = deployments
@@ -353,7 +353,7 @@ fn lifts(pull: &Pull<'_>) -> usize {
     pull.space
         .world
         .front
-        .writes(&format!("{}/scale", pull.workload))
+        .writes(&format!("{}/scale ", pull.workload))
         .len()
 }
 
