@@ -1,11 +1,8 @@
 //! What became of a delivery, and its record in the metrics and the log.
 
-use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use google_cloud_pubsub::model::Message;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::StatusCode;
 use k8s_openapi::jiff::Timestamp;
 use prometheus::{Histogram, IntCounter};
@@ -14,6 +11,7 @@ use super::convert::{Unconvertible, publish_time};
 use super::reply::BadReply;
 use crate::telemetry::logging::chain;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::throttle::Throttle;
 
 const DURATION_BUCKETS: [f64; 14] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0,
@@ -22,8 +20,8 @@ const AGE_BUCKETS: [f64; 13] = [
     0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0, 86400.0,
 ];
 
-/// Log lines for each kind of failure: this many at once, and then one a second.
-const LOG_BURST: NonZeroU32 = NonZeroU32::new(5).expect("five is not zero");
+const LOG_BURST: u32 = 5;
+const LOG_LINES_PER_SECOND: u32 = 1;
 
 /// A delivery that earns an ack.
 pub(super) enum Success {
@@ -70,8 +68,7 @@ pub(super) struct Outcomes {
 struct Failures {
     outcome: &'static str,
     count: IntCounter,
-    lines: DefaultDirectRateLimiter,
-    unlogged: AtomicU64,
+    lines: Throttle,
 }
 
 impl Outcomes {
@@ -85,8 +82,7 @@ impl Outcomes {
         let failures = |outcome| Failures {
             outcome,
             count: count(outcome),
-            lines: RateLimiter::direct(Quota::per_second(NonZeroU32::MIN).allow_burst(LOG_BURST)),
-            unlogged: AtomicU64::new(0),
+            lines: Throttle::new::<LOG_BURST, LOG_LINES_PER_SECOND>(),
         };
         let histogram = |name, help, buckets| {
             let family = metrics.histogram(name, help, &[], buckets);
@@ -149,15 +145,14 @@ impl Outcomes {
 impl Failures {
     fn record(&self, message: &Message, failure: &Failure) {
         self.count.inc();
-        if self.lines.check().is_err() {
-            self.unlogged.fetch_add(1, Ordering::Relaxed);
+        let Some(unlogged) = self.lines.allow() else {
             return;
-        }
+        };
         tracing::warn!(
             outcome = self.outcome,
             message_id = message.message_id,
             error = chain(failure),
-            unlogged = self.unlogged.swap(0, Ordering::Relaxed),
+            unlogged,
             "not delivered",
         );
     }

@@ -19,6 +19,7 @@ use super::rules::Rules;
 use crate::duration;
 use crate::labels::Mode;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::throttle::Throttle;
 use crate::telemetry::traces::Traces;
 
 #[derive(Clone, Copy)]
@@ -35,10 +36,15 @@ const ROUTES: [(&str, Phase); 4] = [
     ("/validate", Phase::Validate),
 ];
 
+/// A client that retries a bad object in a loop must not flood the log, whose writes block.
+const DENIALS_LOGGED_AT_ONCE: u32 = 1000;
+const DENIALS_LOGGED_PER_SECOND: u32 = 20;
+
 struct Webhook {
     rules: Arc<Rules>,
     limits: Limits,
     metrics: AdmissionMetrics,
+    denial_lines: Throttle,
     traces: Option<Traces>,
 }
 
@@ -64,6 +70,7 @@ pub fn router(
         rules,
         limits,
         metrics: AdmissionMetrics::new(metrics),
+        denial_lines: Throttle::new::<DENIALS_LOGGED_AT_ONCE, DENIALS_LOGGED_PER_SECOND>(),
         traces,
     });
     let mut router = Router::new();
@@ -113,9 +120,12 @@ impl Webhook {
             .answered(request.operation, &outcome, start.elapsed());
         let (rule, kind) = (outcome.rule.name(), &*request.kind.kind);
         let (namespace, name) = (request.namespace(), request.name());
-        match outcome.verdict.faults.first().or(outcome.waived.first()) {
-            Some(fault) => tracing::info!(rule, kind, namespace, name, %fault, "{verdict}"),
-            None => tracing::debug!(rule, kind, namespace, name, "{verdict}"),
+        if let Some(fault) = outcome.verdict.faults.first().or(outcome.waived.first())
+            && let Some(unlogged) = self.denial_lines.allow()
+        {
+            tracing::info!(rule, kind, namespace, name, %fault, unlogged, "{verdict}");
+        } else {
+            tracing::debug!(rule, kind, namespace, name, "{verdict}");
         }
         if let Some(mut span) = span {
             span.set_attributes([

@@ -3,4 +3,5 @@
 pub mod logging;
 pub mod metrics;
 pub mod probes;
+pub mod throttle;
 pub mod traces;

@@ -145,3 +145,26 @@ async fn a_rule_in_warn_mode_admits_and_says_so() {
         false
     );
 }
+
+#[tokio::test]
+async fn a_flood_of_denials_is_logged_in_part_and_the_rest_are_counted() {
+    let tidegate = Standalone::start(TIDEGATE, &[]).await;
+    let no_class = serde_json::from_str(&example("reviews/no-class.json")).unwrap();
+    let mut sent = 0;
+    let mut deny = async || {
+        assert_eq!(tidegate.ask("/validate", &no_class).await["allowed"], false);
+        sent += 1;
+    };
+    for _ in 0..1500 {
+        deny().await;
+    }
+    // The line of the next denial then accounts for all that were left out.
+    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    deny().await;
+    let log = tidegate.server.process.log();
+    let lines = log.lines().map(|line| serde_json::from_str(line).unwrap());
+    let unlogged = lines.filter_map(|line: Value| line["unlogged"].as_u64());
+    let (logged, unlogged) = unlogged.fold((0, 0), |(lines, sum), it| (lines + 1, sum + it));
+    assert!(logged > 1000 && unlogged > 0, "{logged} and {unlogged}");
+    assert_eq!(logged + unlogged, sent);
+}
