@@ -8,9 +8,9 @@ use google_cloud_pubsub::client::{Subscriber, SubscriptionAdmin, TopicAdmin};
 use super::credentials::application_default;
 
 /// The variable that names a Pub/Sub emulator as `HOST:PORT`. Google's Rust clients ignore it.
-pub const PUBSUB_EMULATOR_HOST: &str = "PUBSUB_EMULATOR_HOST";
+const PUBSUB_EMULATOR_HOST: &str = "PUBSUB_EMULATOR_HOST";
 /// The variable that names a stand-in for the IAM API, used only beside a Pub/Sub emulator.
-pub const IAM_EMULATOR_HOST: &str = "IAM_EMULATOR_HOST";
+const IAM_EMULATOR_HOST: &str = "IAM_EMULATOR_HOST";
 
 const PUBSUB_ADDRESS: &str = "pubsub.googleapis.com:443";
 

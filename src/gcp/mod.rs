@@ -7,5 +7,5 @@ pub mod iam;
 mod metadata;
 pub mod subscriptions;
 
-pub use connection::{Connection, IAM_EMULATOR_HOST, PUBSUB_EMULATOR_HOST};
+pub use connection::Connection;
 pub use metadata::{MetadataError, metadata_project};

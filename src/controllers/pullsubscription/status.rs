@@ -2,21 +2,11 @@
 
 use k8s_openapi::jiff::Timestamp;
 
+pub(super) use crate::pullsubscription::conditions::*;
 use crate::pullsubscription::{Condition, PullSubscriptionStatus};
-
-pub(super) const READY: &str = "Ready";
-pub(super) const IDENTITY: &str = "WorkloadIdentityConfigured";
-pub(super) const SINK: &str = "SinkProvided";
-pub(super) const TRANSFORMER: &str = "TransformerProvided";
-pub(super) const SUBSCRIBED: &str = "Subscribed";
-pub(super) const DEPLOYED: &str = "Deployed";
-pub(super) const SCALED: &str = "ScaledObjectReady";
-pub(super) const FAST_WAKE: &str = "FastWake";
 
 /// The reason of the one False condition that is normal.
 pub(super) const NO_TRANSFORMER: &str = "TransformerNil";
-/// The reason that a Deployment gives while its first pod starts.
-pub(super) const STARTING: &str = "MinimumReplicasUnavailable";
 pub(super) const AUTHENTICATION: &str = "AuthenticationCheckPending";
 
 const MESSAGE_BYTES: usize = 2048;

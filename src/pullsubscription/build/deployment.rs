@@ -170,7 +170,7 @@ impl Plan<'_> {
             variables.push(variable("GOOGLE_APPLICATION_CREDENTIALS", &file));
         }
         if let Some(host) = &self.install.emulator_host {
-            variables.push(variable(crate::gcp::PUBSUB_EMULATOR_HOST, host));
+            variables.push(variable("PUBSUB_EMULATOR_HOST", host));
         }
         variables
     }
