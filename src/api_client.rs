@@ -1,4 +1,4 @@
-//! An API client whose first request does not wait.
+//! The connection to the API server, for the server and the commands alike.
 //!
 //! kube's own connector leaves Nagle's algorithm on. That holds the first request of a connection
 //! until the end of the TLS handshake is acknowledged, which the server puts off for 40 ms.
@@ -7,34 +7,38 @@ use std::time::Duration;
 
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than the API server's own limit on a request. A quiet watch that it cuts is opened again.
-const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// A client that never retries, since that could keep someone waiting for minutes with no word.
+/// A client that never retries: kube would do so for minutes, unseen by any deadline or rate limit.
 pub fn new(mut config: Config) -> kube::Result<Client> {
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
-    config.read_timeout = Some(READ_TIMEOUT);
     if config.proxy_url.is_some() {
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.reset_reader_on_write = true;
         return Client::try_from(config);
     }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
-    connector.set_connect_timeout(config.connect_timeout);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     connector.set_read_timeout(config.read_timeout);
+    connector.set_write_timeout(config.write_timeout);
+    // Or the time that a connection spent in the pool would count against its next answer.
+    connector.set_reset_reader_on_write(true);
+    let http = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build::<_, Body>(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(legacy::Client::builder(TokioExecutor::new()).build::<_, Body>(connector));
+        .service(http);
     Ok(Client::new(service, config.default_namespace))
 }

@@ -1,17 +1,12 @@
 //! Tidegate: a Kubernetes admission server and controller for Pub/Sub workloads.
 //!
-//! Dependencies point one way, from the top of this list to the bottom:
-//!
-//! - [`cli`], [`serve`]: wiring only.
-//! - [`admission`], [`controllers`], [`adapter`]: I/O at the edge, decisions in pure functions.
-//! - [`labels`], [`pullsubscription`], [`options`], [`health`]: the rules. Plain data goes in, a
-//!   verdict or a manifest comes out.
-//! - [`manager`], [`tls`], [`gcp`], [`telemetry`]: services.
-//! - [`verdict`], [`suggest`], [`duration`], [`lifecycle`], [`listen`], [`watch`]: small parts that
-//!   the rest share.
+//! [`cli::main`] runs the program, with any controllers that you add to [`manager::Registry`] and any
+//! kinds that you add to [`health::Kinds`]. [`labels`] has the stamps and their selectors.
+//! `docs/architecture.md` shows the layers.
 
 pub mod adapter;
 pub mod admission;
+mod api_client;
 pub mod cli;
 pub mod cloudevents;
 pub mod controllers;

@@ -8,9 +8,12 @@ use anyhow::{Context, anyhow, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
+use crate::api_client;
 use crate::subresources::Discovery;
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than the API server's own limit on a request. A quiet watch that it cuts is opened again.
+const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -53,8 +56,9 @@ impl ClusterArgs {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
+        config.read_timeout = Some(READ_TIMEOUT);
         let unreachable = format!("cannot read the cluster at {}", config.cluster_url);
-        let client = super::client::new(config).with_context(|| unreachable.clone())?;
+        let client = api_client::new(config).with_context(|| unreachable.clone())?;
         let answer = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, first(&client))
             .await
             .with_context(|| unreachable.clone())?

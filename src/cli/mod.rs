@@ -1,7 +1,6 @@
 //! The command line: parses the arguments, runs one command and gives its exit status.
 
 mod check;
-mod client;
 mod cluster;
 mod controllers;
 mod output;

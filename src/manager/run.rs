@@ -95,14 +95,12 @@ impl Manager {
     /// Nothing that happens in the cluster ends it: it fails only if `config` makes no client.
     pub async fn run(
         self,
-        mut config: kube::Config,
+        config: kube::Config,
         namespace: String,
         metrics: Metrics,
         stopping: CancellationToken,
     ) -> Result<(), kube::Error> {
-        // kube would retry for minutes, unseen by the Lease's deadlines and by the token bucket.
-        config.default_retry = false;
-        let shared = Arc::new(self.share(Client::try_from(config)?, namespace, metrics));
+        let shared = Arc::new(self.share(crate::api_client::new(config)?, namespace, metrics));
         let follower = Follower::new(&shared, &self.flags, &self.options);
         let life = Term::default();
         let lead = async {

@@ -8,6 +8,7 @@ use kube::{Api, Client, Config};
 
 use super::args::{ServeArgs, TlsArgs};
 use crate::admission::Owners;
+use crate::api_client;
 use crate::lifecycle::Readiness;
 use crate::manifests;
 use crate::telemetry::metrics::Metrics;
@@ -37,8 +38,7 @@ impl Cluster {
         if let Some(namespace) = &args.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        config.default_retry = false;
-        let client = Client::try_from(config.clone())?;
+        let client = api_client::new(config.clone())?;
         Ok(Some(Self { config, client }))
     }
 }

@@ -7,6 +7,7 @@ mod fixtures;
 mod knative;
 mod manifests;
 mod program;
+mod proxy;
 mod status;
 mod stored;
 mod subresources;
