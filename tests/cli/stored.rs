@@ -53,6 +53,10 @@ fn refuses_what_the_api_server_cannot_decode(cluster: &Cluster) {
         ),
         (ORDERS.replace("  name:", "  generateName:"), None),
         (
+            ORDERS.replace("PullSubscription", "Pullsubscription"),
+            Some("did you mean \"PullSubscription\""),
+        ),
+        (
             ORDERS.replace("name: orders", "name: Orders_1"),
             Some("lower-case"),
         ),

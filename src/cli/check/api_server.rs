@@ -50,6 +50,8 @@ pub fn faults(object: &mut Value) -> Vec<Fault> {
         }
         faults.extend(name_fault(&object["metadata"]));
         unknown_fields(object, &SCHEMA, &mut Vec::new(), &mut faults);
+    } else if group == pullsubscription::GROUP {
+        faults.extend(mistyped_kind(object["kind"].as_str().unwrap_or_default()));
     }
     for metadata in ["metadata"].iter().chain(templates) {
         strings(object, &[metadata, "annotations"], &mut faults);
@@ -59,6 +61,12 @@ pub fn faults(object: &mut Value) -> Vec<Fault> {
         strings(object, &["data"], &mut faults);
     }
     faults
+}
+
+/// The group also had knative-gcp's other kinds, so only a near miss is a fault.
+fn mistyped_kind(kind: &str) -> Option<Fault> {
+    let hint = did_you_mean(kind, [pullsubscription::KIND]);
+    (!hint.is_empty()).then(|| Fault::new("kind", format!("{kind:?} is not served{hint}")))
 }
 
 fn name_fault(metadata: &Value) -> Option<Fault> {
