@@ -1,7 +1,7 @@
 //! Whole cycles beside KEDA's operator, with default settings. Adapters are real processes. Cloud
 //! Monitoring is a stand-in that lags as far as Google says that it may.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +19,7 @@ use crate::{TIDEGATE, row, serve};
 
 const SAMPLING: Duration = Duration::from_secs(60);
 const METRIC_LAG: Duration = Duration::from_secs(120);
+const AT_REST: Duration = Duration::from_mins(1);
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
 /// Seconds before each message. Together they outlast a hold and a cooldown twice over.
 const TRICKLE: [u64; 12] = [0, 5, 20, 45, 10, 70, 3, 30, 90, 15, 40, 25];
@@ -51,6 +52,32 @@ pub async fn measure(operator: &str, crds: &str) {
     ];
     join_all(runs.map(|(name, is_fast, gaps)| follow(world, &monitoring, name, is_fast, gaps)))
         .await;
+
+    let before = versions(world);
+    sleep(AT_REST).await;
+    let after = versions(world);
+    let autoscalers = after.iter().filter(|it| it.starts_with("Horizontal"));
+    println!("\nat rest for {AT_REST:?}");
+    row(
+        "HPAs that KEDA made",
+        format!("{} of {}", autoscalers.count(), runs.len()),
+    );
+    let written = Vec::from_iter(after.difference(&before));
+    row(
+        "objects written",
+        format!("{} of {} {written:?}", written.len(), after.len()),
+    );
+}
+
+/// The kind, name and resourceVersion of everything that Tidegate or KEDA writes.
+fn versions(world: &World) -> BTreeSet<String> {
+    let kinds = "pullsubscriptions,deployments,scaledobjects,triggerauthentications,hpa";
+    let columns = "-ocustom-columns=:.kind,:.metadata.name,:.metadata.resourceVersion";
+    let table = world
+        .cluster
+        .kubectl(&["get", kinds, "-A", "--no-headers", columns])
+        .unwrap();
+    table.lines().map(str::to_owned).collect()
 }
 
 /// Waits for zero, publishes a message after each gap, and waits for zero again.
