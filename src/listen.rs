@@ -38,7 +38,7 @@ impl FromStr for Listen {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (host, port) = match text.strip_prefix(':').unwrap_or(text).parse() {
+        let (host, port) = match text.trim_prefix(':').parse() {
             Ok(port) => (None, port),
             Err(_) => text
                 .parse()

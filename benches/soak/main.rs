@@ -28,7 +28,7 @@ use objects::Objects;
 use system::{System, TIDEGATE};
 
 /// The controller's longest pause before a retry is five minutes.
-const RECOVERY_TIMEOUT: Duration = Duration::from_secs(6 * 60);
+const RECOVERY_TIMEOUT: Duration = Duration::from_mins(6);
 
 #[derive(Parser)]
 struct Args {

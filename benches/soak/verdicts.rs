@@ -113,11 +113,7 @@ impl Prober {
         };
         let labels = child["metadata"].get("labels")?;
         let stamp = json!({"controller": owner.uid(), "generation": format!("{:05}", owner.metadata.generation?)});
-        Some(
-            (*labels == stamp)
-                .then_some(())
-                .ok_or_else(|| format!("stamped {labels}, not {stamp}")),
-        )
+        Some((*labels == stamp).ok_or_else(|| format!("stamped {labels}, not {stamp}")))
     }
 }
 

@@ -44,14 +44,14 @@ pub fn check(input: &[u8]) -> Option<()> {
 /// The nanoseconds, and the number of terms.
 fn by_the_grammar(text: &str) -> Option<(i128, i128)> {
     let sign = if text.starts_with('-') { -1 } else { 1 };
-    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let mut rest = text.trim_prefix(['+', '-']);
     if rest == "0" {
         return Some((0, 0));
     }
     let (mut total, mut terms) = (0, 0);
     while terms == 0 || !rest.is_empty() {
         let whole = take(&mut rest, |c| c.is_ascii_digit());
-        rest = rest.strip_prefix('.').unwrap_or(rest);
+        rest = rest.trim_prefix('.');
         let fraction = take(&mut rest, |c| c.is_ascii_digit());
         let unit = unit(take(&mut rest, |c| !c.is_ascii_digit() && c != '.'))?;
         if whole.is_empty() && fraction.is_empty() {

@@ -16,7 +16,7 @@ pub fn mutate(input: &[u8], random: &mut Rng, mutate_bytes: MutateBytes) -> Opti
     let mutate_text = |text: &str| {
         let mut bytes = text.as_bytes().to_vec();
         mutate_bytes(&mut bytes, text.len() + GROWTH_BYTES);
-        String::from_utf8_lossy(&bytes).into_owned()
+        String::from_utf8_lossy_owned(bytes)
     };
     let mut pointers = Vec::new();
     list(&document, String::new(), &mut pointers);

@@ -37,6 +37,6 @@ impl<T> Keys<T> {
     /// Everything that waits on `key`, which the caller goes on working.
     pub fn take_waiting(&self, key: &str) -> VecDeque<T> {
         let mut keys = self.0.lock();
-        keys.get_mut(key).map(std::mem::take).unwrap_or_default()
+        keys.get_mut(key).map_or_default(std::mem::take)
     }
 }

@@ -24,7 +24,7 @@ const NOTE_BYTES: usize = 1024;
 /// Leaves room for the suffix in a name of 253 characters.
 const NAME_PREFIX_BYTES: usize = 220;
 /// As in client-go: after this long without a repeat, a series is finished.
-const SERIES_GAP: Duration = Duration::from_secs(6 * 60);
+const SERIES_GAP: Duration = Duration::from_mins(6);
 
 /// The Events that one controller has published lately.
 pub(super) struct Events {

@@ -18,7 +18,7 @@ use super::{Context, StartError, backoff};
 use crate::telemetry::logging::chain;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
+const LONGEST_RETRY: Duration = Duration::from_mins(5);
 
 /// How often in a row each failing object has failed, by namespace and name.
 type Failures = Mutex<HashMap<(Option<String>, String), u32>>;

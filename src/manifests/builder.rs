@@ -259,7 +259,7 @@ fn scalar_value(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> Result
         Some(Some(tag)) if tag == "binary" => {
             let bytes = (BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()))
                 .map_err(|error| format!("the !!binary value is not base64: {error}"))?;
-            Some(String::from_utf8_lossy(&bytes).into())
+            Some(String::from_utf8_lossy_owned(bytes).into())
         }
         Some(Some(tag)) if matches!(&*tag, "null" | "bool" | "int" | "float") => {
             Some(scalar::resolve(&text)?.ok_or_else(|| format!("{text:?} is not a !!{tag}"))?)

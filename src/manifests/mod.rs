@@ -29,7 +29,7 @@ pub struct Manifest<'a> {
 
 /// Input that could not be read, and where.
 #[derive(Debug, serde::Serialize, thiserror::Error)]
-#[error("{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+#[error("{file}{}: {message}", line.map_or_default(|line| format!(":{line}")))]
 pub struct Error {
     /// The path as it was given, or `<stdin>`.
     pub file: String,

@@ -65,10 +65,6 @@ impl SharedSecret<'_> {
 
 fn parse(secret: &Secret) -> Option<Certificate> {
     let data = secret.data.as_ref()?;
-    let part = |key| {
-        data.get(key)
-            .map(|bytes| bytes.0.clone())
-            .unwrap_or_default()
-    };
+    let part = |key| data.get(key).map_or_default(|bytes| bytes.0.clone());
     Certificate::parse(PARTS.map(part)).ok()
 }

@@ -52,7 +52,7 @@ pub(super) fn callers(configuration: &DynamicObject) -> impl Iterator<Item = Cal
         };
         Caller {
             host: host.unwrap_or_default(),
-            bundle: config.ca_bundle.map(|bytes| bytes.0).unwrap_or_default(),
+            bundle: config.ca_bundle.map_or_default(|bytes| bytes.0),
         }
     })
 }

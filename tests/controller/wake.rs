@@ -168,10 +168,7 @@ async fn a_higher_count_is_never_lowered(pull: &Pull<'_>) {
     let late = deployments
         .patch_scale(&pull.workload, &Default::default(), &lift)
         .await;
-    assert!(
-        matches!(&late, Err(kube::Error::Api(it)) if it.code == 422),
-        "{late:?}"
-    );
+    std::assert_matches!(late, Err(kube::Error::Api(it)) if it.code == 422);
     has_replicas(pull, 3).await;
 
     // The message is still free for an adapter to take: Tidegate has not so much as leased it.
@@ -368,7 +365,7 @@ async fn wake_subscription(pull: &Pull<'_>) -> Option<Value> {
 async fn reaches(server: &Server, metric: &str, labels: &[&str], count: usize) {
     eventually(metric, async || {
         let value = server.metric(metric, labels).await;
-        (value == count as f64).then_some(()).ok_or(value)
+        (value == count as f64).ok_or(value)
     })
     .await;
 }

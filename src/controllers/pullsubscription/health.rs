@@ -89,7 +89,7 @@ pub(super) fn scaled(
             "ScaledObject {name}: {}{}. KEDA reads the backlog with {credentials}, which needs \
              roles/monitoring.viewer on project {}",
             what.trim_end_matches('.'),
-            last_error.map(|it| format!(" ({it})")).unwrap_or_default(),
+            last_error.map_or_default(|it| format!(" ({it})")),
             plan.project,
         );
         Finding::failed(reason, message)

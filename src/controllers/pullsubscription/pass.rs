@@ -175,7 +175,7 @@ impl<'a> Pass<'a> {
         }
         let ready = status::get(after, status::READY);
         if self.overriding.is_some() && ready != status::get(before, status::READY) {
-            let (reason, note) = ready.map(status::words).unwrap_or_default();
+            let (reason, note) = ready.map_or_default(status::words);
             self.event(EventType::Warning, reason, note).await;
         }
         if status::newly_ready(before, after) {

@@ -148,7 +148,7 @@ impl Adapter {
     pub async fn wait_for(&self, count: u32, outcome: &str) {
         eventually(&format!("{count} to be {outcome}"), async || {
             let counted = self.deliveries(outcome).await;
-            (counted >= count.into()).then_some(()).ok_or(counted)
+            (counted >= count.into()).ok_or(counted)
         })
         .await;
     }

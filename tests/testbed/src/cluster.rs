@@ -129,7 +129,7 @@ impl Cluster {
                 .await
                 .map_err(|it| it.to_string())?;
             let defaulted = admitted.data["spec"]["ackDeadline"].is_string();
-            defaulted.then_some(()).ok_or("not defaulted".to_owned())
+            defaulted.ok_or("not defaulted".to_owned())
         })
         .await;
     }

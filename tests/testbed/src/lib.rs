@@ -75,10 +75,7 @@ pub async fn eventually<T, E: Debug>(
 
 /// Waits until `condition` holds.
 pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
-    eventually(what, async || {
-        condition().await.then_some(()).ok_or("not yet")
-    })
-    .await;
+    eventually(what, async || condition().await.ok_or("not yet")).await;
 }
 
 /// Lets this process use rustls.

@@ -248,7 +248,6 @@ impl PullResponse {
 /// Against a stand-in for what Google does and its emulator does not.
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use bytes::Bytes;
@@ -282,7 +281,7 @@ mod tests {
             let socket = tokio::net::TcpListener::bind(address).await.unwrap();
             let server = google.clone();
             let service = hyper::service::service_fn(move |request| {
-                ready(Ok::<_, Infallible>(server.clone().answer(request)))
+                ready(Ok::<_, !>(server.clone().answer(request)))
             });
             tokio::spawn(async move {
                 while let Ok((connection, _)) = socket.accept().await {
@@ -325,7 +324,7 @@ mod tests {
                     .map(|received_messages| {
                         let bytes = PullResponse { received_messages }.encode_to_vec();
                         let frame = [&[0, 0, 0, 0, bytes.len() as u8], &*bytes].concat();
-                        Ok::<_, Infallible>(Frame::data(Bytes::from(frame)))
+                        Ok::<_, !>(Frame::data(Bytes::from(frame)))
                     });
             http::Response::new(tonic::body::Body::new(StreamBody::new(
                 frames.chain(stream::pending()),
