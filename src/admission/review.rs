@@ -246,13 +246,10 @@ fn is_too_deep(json: &[u8]) -> bool {
     {
         return false;
     }
-    let (mut depth, mut in_string) = (0usize, false);
-    let mut bytes = json.iter();
-    while let Some(&byte) = bytes.next() {
+    let (mut depth, mut rest) = (0usize, json);
+    while let Some(byte) = rest.split_off_first() {
         match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            _ if in_string => {}
+            b'"' => rest = past_string(rest).unwrap_or_default(),
             b'[' | b'{' if depth == MAX_DEPTH => return true,
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
@@ -260,6 +257,17 @@ fn is_too_deep(json: &[u8]) -> bool {
         }
     }
     false
+}
+
+/// What follows the closing quote, if there is one.
+fn past_string(mut rest: &[u8]) -> Option<&[u8]> {
+    loop {
+        let stop = memchr::memchr2(b'"', b'\\', rest)?;
+        if rest[stop] == b'"' {
+            return rest.get(stop + 1..);
+        }
+        rest = rest.get(stop + 2..)?;
+    }
 }
 
 #[cfg(test)]
@@ -273,5 +281,6 @@ mod tests {
         assert!(!is_too_deep("{},".repeat(MAX_DEPTH * 2).as_bytes()));
         let quoted = format!(r#"["\"{}"]"#, "{".repeat(MAX_DEPTH * 2));
         assert!(!is_too_deep(quoted.as_bytes()));
+        assert!(is_too_deep(r#"["]\\","#.repeat(MAX_DEPTH + 1).as_bytes()));
     }
 }
