@@ -1,7 +1,7 @@
 //! One run of h2load against one server.
 
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 use testbed::{Process, output, tool};
@@ -10,6 +10,7 @@ use crate::loads::Load;
 use crate::quantile;
 
 const SECONDS: u32 = 2;
+const CONNECTIONS: u32 = 3000;
 
 #[derive(Clone, Copy)]
 pub struct Figures {
@@ -26,22 +27,21 @@ pub fn run(load: &Load, url: &str, process: u32, cores: &str) -> Figures {
     command
         .args(["-c", cores])
         .arg(tool("h2load").get_program());
-    command.args([
-        "--h1",
-        "-c16",
-        &format!("-D{SECONDS}"),
-        "-HContent-Type: application/json",
-        url,
-    ]);
-    command.args(load.new_connections.then_some("-HConnection: close"));
+    command.args(["--h1", "-c16", "-HContent-Type: application/json", url]);
+    if load.new_connections {
+        // h2load never ends a timed run in which it has to reconnect.
+        command.args(["-HConnection: close", &format!("-n{CONNECTIONS}")]);
+    } else {
+        command.arg(format!("-D{SECONDS}"));
+    }
     command
         .arg("-d")
         .arg(body.path())
         .arg("--log-file")
         .arg(log.path());
-    let before = Process::cpu_time_of(process);
+    let (before, start) = (Process::cpu_time_of(process), Instant::now());
     output(&mut command, "").unwrap();
-    let cpu = Process::cpu_time_of(process) - before;
+    let (cpu, took) = (Process::cpu_time_of(process) - before, start.elapsed());
 
     let log = std::fs::read_to_string(&log).unwrap();
     let latency = |line: &str| {
@@ -52,7 +52,7 @@ pub fn run(load: &Load, url: &str, process: u32, cores: &str) -> Figures {
     let mut latencies: Vec<_> = log.lines().map(latency).collect();
     Figures {
         cpu_micros: cpu.as_secs_f64() * 1e6 / latencies.len() as f64,
-        per_second: latencies.len() as f64 / f64::from(SECONDS),
+        per_second: latencies.len() as f64 / took.as_secs_f64(),
         p99: quantile(&mut latencies, 0.99),
     }
 }

@@ -40,7 +40,7 @@ enum Part {
 
 #[tokio::main]
 async fn main() {
-    testbed::install_crypto();
+    tidegate::tls::install_crypto_provider();
     noop::serve_if_asked().await;
     let args = Args::parse();
     for part in args.parts {
