@@ -12,6 +12,8 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bodies this small take nothing from the budget, so large ones can never crowd them out.
 const FREE_BYTES: usize = 32 * 1024;
 const BODIES_IN_FLIGHT: usize = 4;
+/// A buffer grows by this factor, so a client that declares much and sends little holds little.
+const GROWTH: usize = 4;
 
 /// The bounds on request bodies.
 pub struct Limits {
@@ -58,8 +60,9 @@ impl Limits {
     }
 
     async fn collect(&self, body: &mut Body) -> Result<Received<'_>, Refusal> {
-        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        if declared > self.max_body {
+        let declared = body.size_hint().exact();
+        let most = declared.map_or(self.max_body, |it| it.try_into().unwrap_or(usize::MAX));
+        if most > self.max_body {
             return Err(Refusal::TooLarge(self.max_body));
         }
         let mut bytes = Vec::new();
@@ -69,18 +72,20 @@ impl Limits {
                 continue;
             };
             let length = bytes.len() + chunk.len();
-            if length > self.max_body {
+            if length > most {
                 return Err(Refusal::TooLarge(self.max_body));
             }
-            // Charged as it arrives: a client that declares much and sends little holds little.
-            if length > FREE_BYTES {
-                let cost = u32::try_from(chunk.len()).unwrap_or(u32::MAX);
+            let charged = charge.as_ref().map_or(0, SemaphorePermit::num_permits);
+            if length > FREE_BYTES.max(charged) {
+                // The whole buffer is charged, as the allocator may hand out pages that are resident.
+                let capacity = (length * GROWTH).min(most);
+                let cost = u32::try_from(capacity - charged).unwrap_or(u32::MAX);
                 let permit = self.budget.try_acquire_many(cost).or(Err(Refusal::Busy))?;
                 match &mut charge {
                     Some(charge) => charge.merge(permit),
                     None => charge = Some(permit),
                 }
-                bytes.reserve(declared.saturating_sub(bytes.len()));
+                bytes.reserve_exact(capacity - bytes.len());
             } else if bytes.is_empty() && body.is_end_stream() {
                 return Ok(Received {
                     bytes: chunk,
