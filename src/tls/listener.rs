@@ -14,8 +14,8 @@ use futures::TryFutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
+use rustls::{NamedGroup, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -57,7 +57,12 @@ impl Listener {
             }
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let mut config = ServerConfig::builder_with_provider(provider())
+        // rustls would pick P-384, at the cost of a round trip and of ten times the CPU.
+        let mut crypto = Arc::unwrap_or_clone(provider());
+        crypto
+            .kx_groups
+            .retain(|it| it.name() != NamedGroup::secp384r1);
+        let mut config = ServerConfig::builder_with_provider(crypto.into())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
             .with_cert_resolver(served);

@@ -13,7 +13,8 @@ mod webhooks;
 
 use std::sync::Arc;
 
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+use rustls::crypto::{CryptoProvider, ring};
 
 pub use certificate::{Certificate, Error};
 pub use files::Files;
@@ -27,11 +28,19 @@ pub fn install_crypto_provider() {
     let _ = Arc::unwrap_or_clone(provider()).install_default();
 }
 
+fn provider() -> Arc<CryptoProvider> {
+    let chosen = CryptoProvider::get_default().cloned();
+    chosen.unwrap_or_else(|| Arc::new(ring_provider()))
+}
+
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange; aws-lc has a far longer build"
 )]
-fn provider() -> Arc<CryptoProvider> {
-    let chosen = CryptoProvider::get_default().cloned();
-    chosen.unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
+fn ring_provider() -> CryptoProvider {
+    CryptoProvider {
+        // rustls offers P-384 first, which most servers answer by asking for another.
+        kx_groups: vec![X25519, SECP256R1, SECP384R1],
+        ..ring::default_provider()
+    }
 }

@@ -51,6 +51,45 @@ async fn bad_bodies_are_refused_beside_stalled_connections() {
 }
 
 #[tokio::test]
+async fn a_handshake_takes_the_cheapest_key_exchange() {
+    let tidegate = Standalone::start(TIDEGATE, &[]).await;
+    let mut stream = stall::connect(tidegate.address(), &ca(&tidegate));
+    stream.write_all(b"POST").unwrap();
+    let group = stream.conn.negotiated_key_exchange_group().unwrap();
+    assert_eq!(group.name(), rustls::NamedGroup::X25519);
+}
+
+#[tokio::test]
+async fn a_large_body_of_undeclared_length_is_read_whole() {
+    let tidegate = Standalone::start(TIDEGATE, &[]).await;
+    let mut object = controller_configmap("large", "*");
+    object["metadata"]["annotations"] = json!({"note": "x".repeat(900_000)});
+    let mut stream = stall::connect(tidegate.address(), &ca(&tidegate));
+    write!(
+        stream,
+        "POST /validate HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+    )
+    .unwrap();
+    for chunk in review(&object, &json!(null))
+        .to_string()
+        .as_bytes()
+        .chunks(5000)
+    {
+        write!(
+            stream,
+            "{:x}\r\n{}\r\n",
+            chunk.len(),
+            str::from_utf8(chunk).unwrap()
+        )
+        .unwrap();
+    }
+    stream.write_all(b"0\r\n\r\n").unwrap();
+    let mut answer = [0; 12];
+    stream.read_exact(&mut answer).unwrap();
+    assert_eq!(&answer, b"HTTP/1.1 200");
+}
+
+#[tokio::test]
 async fn large_bodies_share_a_budget_that_small_ones_do_not_need() {
     let tidegate = Standalone::start(TIDEGATE, &["--max-body-mib=1"]).await;
     let head = "POST /validate HTTP/1.1\r\nHost: a\r\nContent-Length: 1048576\r\n\r\n";
