@@ -4,7 +4,8 @@
 //!     cargo bench --bench wake -- keda OPERATOR CRD_FOLDER
 //!
 //! The first times wake-ups with no KEDA, alone and beside IDLE objects that listen. The second
-//! follows whole cycles beside KEDA's operator, and takes about twelve minutes.
+//! follows whole cycles beside KEDA's operator, and takes about a quarter of an hour. It needs all
+//! of KEDA's CRDs.
 
 mod keda;
 mod latency;
