@@ -6,7 +6,7 @@ WORKDIR /tidegate
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/tidegate/target \
-    cargo build --release --locked --bin tidegate && cp target/release/tidegate /usr/local/bin/
+    cargo build --profile dist --locked --bin tidegate && cp target/dist/tidegate /usr/local/bin/
 
 # glibc, libgcc and the CA bundle, with no shell.
 FROM gcr.io/distroless/cc-debian12:nonroot
