@@ -1,5 +1,6 @@
 //! Deletion always finishes.
 
+use kube::api::DeleteParams;
 use serde_json::json;
 
 use testbed::world::*;
@@ -61,4 +62,30 @@ pub async fn it_finishes_with_the_namespace(world: &World) {
     space.gone(PULL, &pull.name).await;
     assert_eq!(pull.live().await, None);
     assert_eq!(world.front.bindings("doomed"), json!([]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn children_go_with_no_garbage_collector_unless_they_are_to_be_orphans() {
+    let world = &World::start(crate::TIDEGATE).await;
+    world.cluster.install(&[]);
+    install_keda(&world.cluster).await;
+    let _server = crate::serve_alone(world, &[]).await;
+    let space = world.space("uncollected").await;
+    let deleted = space.pull("deleted", json!({})).await;
+    let orphaning = space.pull("orphaning", json!({})).await;
+    for pull in [&deleted, &orphaning] {
+        pull.reports("ScaledObjectReady", "True", &[]).await;
+    }
+
+    deleted.delete().await;
+    let api = space.api(PULL);
+    api.delete(&orphaning.name, &DeleteParams::orphan())
+        .await
+        .unwrap();
+    let is_released = |it: &serde_json::Value| it["metadata"]["finalizers"] == json!(["orphan"]);
+    space.until(PULL, &orphaning.name, is_released).await;
+    for kind in [DEPLOYMENT, SCALED_OBJECT, AUTHENTICATION] {
+        assert_eq!(space.get(kind, &deleted.workload).await, None);
+        assert!(space.get(kind, &orphaning.workload).await.is_some());
+    }
 }

@@ -103,6 +103,12 @@ impl<S: State> Child<S> {
         }
     }
 
+    pub fn is_owned_only_by(&self, uid: &str) -> bool {
+        let manifest = self.manifest();
+        let owners = manifest["metadata"]["ownerReferences"].as_array();
+        matches!(owners.map(Vec::as_slice), Some([owner]) if owner["uid"] == uid)
+    }
+
     /// Its labels, annotations, owners and spec.
     pub fn manifest(&self) -> Value {
         serde_json::from_str(&self.manifest).unwrap_or_default()

@@ -3,6 +3,9 @@
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
+use super::apply::{ApplyError, Slot};
+use super::cache::{Cache, Key};
+use super::children::{Child, State};
 use super::identity;
 use super::pass::{Pass, Stop};
 use super::status::Finding;
@@ -10,6 +13,9 @@ use crate::manager::EventType;
 use crate::pullsubscription::build::names::{Origin, owns_subscription};
 use crate::pullsubscription::build::subscription;
 use crate::pullsubscription::{DeletionPolicy, RESOURCE, given};
+
+/// The finalizer that `kubectl delete --cascade=orphan` adds.
+const ORPHAN: &str = "orphan";
 
 impl Pass<'_> {
     pub(super) async fn finalize(mut self) -> Result<Action, Stop> {
@@ -58,7 +64,41 @@ impl Pass<'_> {
         })?;
         let finalized = self.finalize_wake().await;
         finalized.map_err(|why| self.wait("FastWakeFailed", why))?;
+        self.delete_children().await;
         Ok(note)
+    }
+
+    /// Kubernetes' garbage collector can miss a deletion that follows a restart of the API server,
+    /// and an adapter would then run for good. It remains the fallback, so a failure stops nothing.
+    async fn delete_children(&self) {
+        if self.object.finalizers().iter().any(|it| it == ORPHAN) {
+            return;
+        }
+        let children = &self.run.children;
+        for name in &Origin::ALL.map(|origin| origin.workload(&self.object.metadata)) {
+            let outcomes = [
+                self.delete_child(&children.scaled_objects, name).await,
+                self.delete_child(&children.authentications, name).await,
+                self.delete_child(&children.deployments, name).await,
+            ];
+            for error in outcomes.into_iter().filter_map(Result::err) {
+                tracing::warn!(namespace = self.namespace, name, %error, "cannot delete a child");
+            }
+        }
+    }
+
+    async fn delete_child<S: State>(
+        &self,
+        cache: &Cache<Child<S>>,
+        name: &str,
+    ) -> Result<(), ApplyError> {
+        let uid = self.object.uid().unwrap_or_default();
+        let child = cache.get(&Key::new(self.namespace, name));
+        if child.is_some_and(|it| it.is_owned_only_by(&uid)) {
+            let slot = Slot::open(self.run.context.client(), cache, self.namespace, name);
+            slot.await?.delete().await?;
+        }
+        Ok(())
     }
 
     fn wait(&mut self, reason: &str, why: String) -> Stop {
