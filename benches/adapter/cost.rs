@@ -14,7 +14,8 @@ use tokio::time::sleep;
 
 use crate::program::Program;
 
-const MAX_BACKLOG_BYTES: usize = 300_000_000;
+/// The emulator drops a publish once larger backlogs have passed through it a few times.
+const MAX_BACKLOG_BYTES: usize = 200_000_000;
 const IDLE: Duration = Duration::from_secs(3);
 const LAST_ACKS: Duration = Duration::from_millis(300);
 
@@ -23,7 +24,7 @@ pub struct Cost {
     /// Payload sizes in bytes
     #[arg(long, value_delimiter = ',', default_value = "100,1000,1000000")]
     sizes: Vec<usize>,
-    /// Messages in a backlog, as far as 300 MB allows
+    /// Messages in a backlog, as far as 200 MB allows
     #[arg(long, default_value_t = 20_000)]
     messages: usize,
     /// Backlogs for each program and size

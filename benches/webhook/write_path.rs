@@ -15,7 +15,6 @@ use crate::noop::Noop;
 use crate::{TIDEGATE, megabytes, quantile};
 
 const CHECKS: [&str; 5] = ["none", "does-nothing", "validation", "stamping", "policy"];
-const ROUNDS: usize = 8;
 const READS: &str = "tidegate_admission_owner_reads_total";
 
 pub async fn run() {
@@ -47,13 +46,17 @@ pub async fn run() {
         "| clients | check | p50 ms | p99 ms | added to none, ms | ÷ does nothing |\n|{}",
         " --- |".repeat(6)
     );
-    for (clients, each) in [(1, 100), (50, 8)] {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (clients, each, rounds) in [(1, 1, 1000), (50, 4, 20)] {
         let mut samples = CHECKS.map(|_| Vec::new());
-        // The first round warms up. Each begins with another check, as the API server slows as it fills.
-        for round in 0..=ROUNDS {
-            for index in (0..CHECKS.len()).map(|it| (it + round) % CHECKS.len()) {
+        // Short turns in a random order, so that the machine's slow spells fall on every check.
+        for round in 0..rounds {
+            let mut order = Vec::from_iter(0..CHECKS.len());
+            random.shuffle(&mut order);
+            let is_warm = round >= rounds / 10;
+            for index in order {
                 let taken = writers[index].write(clients, each).await;
-                samples[index].extend(taken.into_iter().filter(|_| round > 0));
+                samples[index].extend(taken.into_iter().filter(|_| is_warm));
             }
         }
         let figures = samples
