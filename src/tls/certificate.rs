@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
@@ -68,13 +68,13 @@ impl Certificate {
         let mut ca = params(format!("{CA_NAME} {:08x}", fastrand::u32(..)), Vec::new())?;
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
         let mut leaf = params("Tidegate".to_owned(), hosts)?;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let leaf = leaf.signed_by(&key, &ca)?;
         Self::parse([leaf.pem(), key.serialize_pem(), ca.pem()].map(String::into_bytes))
     }
@@ -146,6 +146,11 @@ pub(super) fn roots(pem: &[u8]) -> Arc<RootCertStore> {
 pub(super) fn expiry(certificate: &CertificateDer) -> Option<SystemTime> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
     Some(parsed.validity().not_after.to_datetime().into())
+}
+
+/// rcgen's default is P-384, whose signature is most of the cost of a handshake.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 #[cfg(test)]

@@ -51,12 +51,15 @@ async fn bad_bodies_are_refused_beside_stalled_connections() {
 }
 
 #[tokio::test]
-async fn a_handshake_takes_the_cheapest_key_exchange() {
+async fn a_handshake_avoids_p384_which_costs_ten_times_as_much() {
     let tidegate = Standalone::start(TIDEGATE, &[]).await;
     let mut stream = stall::connect(tidegate.address(), &ca(&tidegate));
     stream.write_all(b"POST").unwrap();
     let group = stream.conn.negotiated_key_exchange_group().unwrap();
     assert_eq!(group.name(), rustls::NamedGroup::X25519);
+    let leaf = &stream.conn.peer_certificates().unwrap()[0];
+    let (_, leaf) = x509_parser::parse_x509_certificate(leaf).unwrap();
+    assert_eq!(leaf.public_key().parsed().unwrap().key_size(), 256);
 }
 
 #[tokio::test]
