@@ -17,6 +17,14 @@ const DEADLINE: Duration = Duration::from_secs(10);
 /// Before each repeat of a call that met a passing fault. Longer outages are the caller's to wait out.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
+/// Google's answers that no retry will change.
+pub(crate) const REFUSALS: [Code; 4] = [
+    Code::PermissionDenied,
+    Code::InvalidArgument,
+    Code::FailedPrecondition,
+    Code::NotFound,
+];
+
 /// A call that failed.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {resource} with {caller}: {cause}")]
@@ -36,14 +44,7 @@ impl CallError {
 
     /// Whether the call had no effect, and will have none until somebody changes something.
     pub fn is_refusal(&self) -> bool {
-        [
-            Code::PermissionDenied,
-            Code::InvalidArgument,
-            Code::FailedPrecondition,
-            Code::NotFound,
-        ]
-        .into_iter()
-        .any(|code| self.is(code))
+        self.code.is_some_and(|code| REFUSALS.contains(&code))
     }
 }
 

@@ -26,15 +26,10 @@ use tonic_prost::{ProstDecoder, ProstEncoder};
 use super::cycle::{Failure, STEADY};
 use super::subscription::ACK_DEADLINE_SECONDS;
 use crate::gcp::Connection;
+use crate::gcp::admin::REFUSALS;
 use crate::telemetry::logging::chain;
 
 const STREAMING_PULL: &str = "/google.pubsub.v1.Subscriber/StreamingPull";
-const REFUSALS: [Code; 4] = [
-    Code::PermissionDenied,
-    Code::NotFound,
-    Code::FailedPrecondition,
-    Code::InvalidArgument,
-];
 /// Google serves 100 streams on a connection, and leaves any more waiting in silence.
 const STREAMS_PER_CONNECTION: usize = 90;
 /// No more of a message than this is taken in, so a large one on a shared topic costs no memory.
@@ -90,7 +85,7 @@ impl Listener {
             let (code, caller) = (status.code(), "Tidegate's own credentials");
             Failure {
                 cause: format!("cannot read {subscription} with {caller}: {code:?}: {why}{advice}"),
-                lasting: REFUSALS.contains(&code),
+                lasting: REFUSALS.contains(&i32::from(code).into()),
             }
         })
     }
