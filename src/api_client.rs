@@ -16,21 +16,21 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A client that never retries: kube would do so for minutes, unseen by any deadline or rate limit.
 pub fn new(mut config: Config) -> kube::Result<Client> {
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    // Or the time that a connection spent in the pool would count against its next answer.
+    config.reset_reader_on_write = true;
     if config.proxy_url.is_some() {
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        config.reset_reader_on_write = true;
         return Client::try_from(config);
     }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
-    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    connector.set_connect_timeout(config.connect_timeout);
     connector.set_read_timeout(config.read_timeout);
     connector.set_write_timeout(config.write_timeout);
-    // Or the time that a connection spent in the pool would count against its next answer.
-    connector.set_reset_reader_on_write(true);
+    connector.set_reset_reader_on_write(config.reset_reader_on_write);
     let http = legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .build::<_, Body>(connector);
