@@ -86,13 +86,13 @@ async fn measure(count: usize) {
 
     world.front.script().writes.clear();
     tokio::time::sleep(REST).await;
-    row("memory", memory(&leader));
+    row("memory", leader.process.footprint());
 
     // Left running, it would spend minutes on the Deployments below.
     world.run_controller_manager("");
     add_unrelated(world.space("unrelated").await, count * UNRELATED).await;
     let beside = format!("  beside {} of each unrelated kind", count * UNRELATED);
-    row(&beside, memory(&leader));
+    row(&beside, leader.process.footprint());
     row("writes at rest", api_writes() + writes("/v1/projects/"));
 
     drop(leader);
@@ -107,7 +107,7 @@ async fn measure(count: usize) {
         passes().await >= count as f64
     })
     .await;
-    row("memory after a restart", memory(&leader));
+    row("memory after a restart", leader.process.footprint());
     row(
         "writes in that restart",
         api_writes() + writes("/v1/projects/"),
@@ -179,11 +179,6 @@ async fn add_unrelated(space: Space<'_>, count: usize) {
     for kind in [CONFIG_MAP, Kind("", "v1", "Secret")] {
         create(space, kind, count, &json!({"data": data})).await;
     }
-}
-
-fn memory(server: &Server) -> String {
-    let [now, peak] = ["VmRSS", "VmHWM"].map(|it| server.process.memory(it) as f64 / 1e6);
-    format!("{now:.1} MB, peak {peak:.1} MB")
 }
 
 fn seconds(duration: Duration) -> String {

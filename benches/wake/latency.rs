@@ -54,7 +54,7 @@ pub async fn measure(idle: usize, rest: Duration) {
             format!("{time:.1?}"),
         );
     }
-    row("memory", memory(&leader));
+    row("memory", leader.process.footprint());
     row(
         "failed calls",
         leader.metric("tidegate_wake_failures_total", &[]).await,
@@ -86,7 +86,10 @@ async fn create_asleep(world: &World, count: usize) -> Vec<Pull<'_>> {
     };
     stream::iter(&pulls).for_each(held).await;
     all_are(&maker, "holding", count).await;
-    row("memory of the leader that made them", memory(&maker));
+    row(
+        "memory of the leader that made them",
+        maker.process.footprint(),
+    );
     drop(maker);
     // The emulator goes on leasing messages to a killed client, until the subscription is deleted.
     let wake = |pull: &Pull| format!("projects/acme/subscriptions/tidegate-wake_{}", pull.uid);
@@ -146,9 +149,4 @@ async fn all_are(leader: &Server, state: &str, count: usize) {
 
 fn topic(name: &str) -> String {
     format!("projects/acme/topics/{name}")
-}
-
-fn memory(server: &Server) -> String {
-    let [now, peak] = ["VmRSS", "VmHWM"].map(|it| server.process.memory(it) as f64 / 1e6);
-    format!("{now:.1} MB, peak {peak:.1} MB")
 }

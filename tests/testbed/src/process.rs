@@ -92,6 +92,12 @@ impl Process {
         Self::memory_of(self.id(), field)
     }
 
+    /// Its resident memory now and at its peak, for a benchmark to print.
+    pub fn footprint(&self) -> String {
+        let [now, peak] = ["VmRSS", "VmHWM"].map(|it| self.memory(it) as f64 / 1e6);
+        format!("{now:.1} MB, peak {peak:.1} MB")
+    }
+
     /// [`Self::cpu_time`] of any process.
     pub fn cpu_time_of(id: u32) -> Duration {
         let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).expect("a live process");
